@@ -14,8 +14,8 @@ from playwright.sync_api import Browser, sync_playwright
 
 import opgauge
 from opgauge.judge.profile import EDGES, MAX_CELLS
-from opgauge.judge.results import Accuracy, Element, Finding, Profile, Statistics
 from opgauge.report.text import table
+from opgauge.results import Accuracy, Element, Finding, Profile, Statistics
 
 METHODS = 5000
 QUIET_BROWSER = [

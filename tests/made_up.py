@@ -1,7 +1,7 @@
 """Results that no engine gave, for the tests of what is done with them."""
 
 import opgauge
-from opgauge.judge.results import Finding
+from opgauge.results import Finding
 
 HOSTILE = "</script><img src=x onerror=alert(1)>]]>&amp; \"'$index [b]\x1b[2J\x00\u202e\ud800"
 

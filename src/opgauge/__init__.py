@@ -21,17 +21,17 @@ if TYPE_CHECKING:
     from opgauge.inspection import inspect
     from opgauge.judge.cause import causes
     from opgauge.judge.layers import layer_costs
-    from opgauge.judge.results import Report, Result
     from opgauge.record import generate
     from opgauge.report.expect_writer import write_expect
     from opgauge.report.html import write_html
     from opgauge.report.json_file import read_json, write_json
     from opgauge.report.junit import write_junit
     from opgauge.report.merging import merge
+    from opgauge.results import Report, Result
 
 _HOMES = {
-    "Report": "judge.results",
-    "Result": "judge.results",
+    "Report": "results",
+    "Result": "results",
     "capture": "catalog",
     "causes": "judge.cause",
     "check": "checking",

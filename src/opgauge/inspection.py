@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from opgauge.errors import Unsupported
-from opgauge.judge.results import Rule
 from opgauge.package import AffineGroup, Method, Package
 from opgauge.package.reader import blaming
 from opgauge.reference.interpreter import plan
+from opgauge.results import Rule
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 
 import opgauge
 from benchmarks.report import chromium, find_chromium, hardest_report
-from opgauge.judge.results import Expected, LayerCost, Origin
 from opgauge.report import html
+from opgauge.results import Expected, LayerCost, Origin
 
 # The luminance of each of some elements' CSS colours, by way of a canvas.
 LUMINANCE = """(elements, property) => elements.map((element) => {

@@ -4,7 +4,7 @@ import pytest
 from made_up import hostile_report, report, result
 
 import opgauge
-from opgauge.judge.results import Expected
+from opgauge.results import Expected
 
 RUN = report(
     result("fine"),

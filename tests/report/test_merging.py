@@ -4,7 +4,7 @@ import pytest
 from made_up import hostile_report, report, result
 
 import opgauge
-from opgauge.judge.results import Shard
+from opgauge.results import Shard
 
 
 def shard(number, *results, selection="abc", **fields):

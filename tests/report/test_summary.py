@@ -6,10 +6,10 @@ from made_up import hostile_report, report, result
 
 import opgauge
 from opgauge.cli import listings
-from opgauge.judge.results import Expected
 from opgauge.record import Recording
 from opgauge.report.summary import summarize
 from opgauge.report.text import show
+from opgauge.results import Expected
 
 KNOWN, FIXED = Expected(True, "see the errata", "known.toml:3"), Expected(False, "", "known.toml:9")
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from opgauge.checking.checker import Checker, Progress
 from opgauge.checking.sources import DEFAULT_TIMEOUT, choose_sources
 from opgauge.files import cache_folder
-from opgauge.judge.results import Report, Rule
 from opgauge.package.selection import StrPath, find_packages
 from opgauge.record import Recording, Source, generate
 from opgauge.record.selection import cache_key
+from opgauge.results import Report, Rule
 
 
 def check(

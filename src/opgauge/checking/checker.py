@@ -22,13 +22,13 @@ from opgauge.errors import UsageError, unknown_name
 from opgauge.judge.cause import causes
 from opgauge.judge.layers import costs_in
 from opgauge.judge.pool import JudgePool, Task
-from opgauge.judge.results import RULES, Origin, Report, Result, Rule, Shard
 from opgauge.package import Package
 from opgauge.package.selection import StrPath, select_methods
 from opgauge.record import Recording
 from opgauge.record.selection import as_list
 from opgauge.report.expectations import apply_expectations, read_expectations
 from opgauge.resources import pool_size
+from opgauge.results import RULES, Origin, Report, Result, Rule, Shard
 
 Progress: TypeAlias = Callable[[int, int], None]
 

@@ -16,8 +16,8 @@ from opgauge.exporting.folder import FORMATS, write_export
 from opgauge.exporting.naming import Request
 from opgauge.exporting.returned import Returned
 from opgauge.judge.observation import NoOutputs, Outcome
-from opgauge.judge.results import Verdict
 from opgauge.package import Package
+from opgauge.results import Verdict
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(outputs(?=\})|inputs)(?::(\w*))?\}")
 # Other braces belong to the program, but these can only be a slip.

@@ -9,9 +9,9 @@ from numpy.lib import format as npy
 
 from opgauge.errors import OpgaugeError
 from opgauge.exporting.naming import Slot
-from opgauge.judge.results import Verdict
 from opgauge.package.dtypes import SAFETENSORS_CODES, Array, DType, describe
 from opgauge.package.tensors import raw_bytes
+from opgauge.results import Verdict
 
 _MAX_NPY_HEADER = 4096
 _HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}

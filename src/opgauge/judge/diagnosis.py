@@ -11,10 +11,10 @@ from functools import cache
 from itertools import combinations
 
 from opgauge.judge.evidence import evidence
-from opgauge.judge.results import Finding
 from opgauge.judge.search import Effort, Searcher
 from opgauge.judge.trial import Trial, Variants
 from opgauge.reference.arithmetic import Arithmetic, Honest, Variant
+from opgauge.results import Finding
 
 # For each variant of an explanation: 8 because the search tries some 2^8, and 8 to spare.
 ENOUGH_BITS = 16

@@ -8,11 +8,11 @@ import numpy as np
 
 from opgauge.errors import PackageError
 from opgauge.judge.observation import calls_of
-from opgauge.judge.results import LayerCost
 from opgauge.package import Package
 from opgauge.package.dtypes import is_float
 from opgauge.package.reader import blaming
 from opgauge.package.selection import find_packages
+from opgauge.results import LayerCost
 
 # Float32 holds `precise`, so a difference smaller than its rounding can't be seen.
 MOST_DB = 150.0

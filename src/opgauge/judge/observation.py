@@ -8,10 +8,10 @@ import numpy as np
 
 from opgauge.errors import PackageError
 from opgauge.judge import ratio
-from opgauge.judge.results import Accuracy, Verdict
 from opgauge.package import Call, Method, Package
 from opgauge.package.dtypes import Array, describe, is_float
 from opgauge.package.validation import validate_call
+from opgauge.results import Accuracy, Verdict
 
 Outputs: TypeAlias = Sequence[Sequence[Array]]  # for each call of a method, its results
 

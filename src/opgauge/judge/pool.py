@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opgauge.judge.observation import Outcome
-from opgauge.judge.results import Result, Rule
 from opgauge.processes import ONE_THREAD, Child, ChildDied
+from opgauge.results import Result, Rule
 
 
 class Task(NamedTuple):

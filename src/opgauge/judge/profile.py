@@ -12,10 +12,10 @@ import numpy as np
 from opgauge.judge import ratio
 from opgauge.judge.bound import HOPELESS, Fit
 from opgauge.judge.observation import Observation
-from opgauge.judge.results import Profile, Statistics
 from opgauge.judge.trial import Trial
 from opgauge.package import limits
 from opgauge.package.dtypes import Array, is_float, short_name
+from opgauge.results import Profile, Statistics
 
 # The highest error of each level but the last. 1 is the bound.
 EDGES = (0.0, *(10 ** (half / 2) for half in range(-5, 13)), HOPELESS / 2)

@@ -8,9 +8,9 @@ import numpy as np
 
 from opgauge.judge.bound import HOPELESS, Comparison, Fit
 from opgauge.judge.observation import Observation
-from opgauge.judge.results import Element
 from opgauge.judge.trial import Trial
 from opgauge.package.dtypes import Array, is_float
+from opgauge.results import Element
 
 _EXPLAINED = 0.9  # of the squared error, for it to be called a gain or an offset
 

@@ -10,11 +10,11 @@ from opgauge.errors import Unsupported
 from opgauge.judge import profile, symptoms
 from opgauge.judge.diagnosis import Diagnosis, Diagnostician, Suspect
 from opgauge.judge.observation import NoOutputs, Observation, Outcome
-from opgauge.judge.results import Result, Rule
 from opgauge.judge.trial import Trial
 from opgauge.package import Package
 from opgauge.package.reader import blaming
 from opgauge.reference.arithmetic import Honest
+from opgauge.results import Result, Rule
 
 _TELLING_OUTPUTS = 256
 _WIDE = "The bound is wide for a chain of ops, and the ratio rule that backs it up"

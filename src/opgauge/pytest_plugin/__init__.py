@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from opgauge.judge.results import Result
+    from opgauge.results import Result
 
 _FIXTURE = "opgauge_result"
 

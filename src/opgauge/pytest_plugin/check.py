@@ -13,9 +13,9 @@ import opgauge
 from opgauge.engines.command import split_command
 from opgauge.errors import OpgaugeError, UsageError, unknown_name
 from opgauge.files import cache_folder
-from opgauge.judge.results import Result
 from opgauge.package.selection import find_packages, select_methods
 from opgauge.record.selection import as_list, cache_key, source_list
+from opgauge.results import Result
 
 _RECORDING = ("ops", "schemes", "dtypes", "cases", "suite", "sources")
 _CHECKING = ("engine", "command", "outputs", "engine_options", "rule", "allow", "expect", "timeout")

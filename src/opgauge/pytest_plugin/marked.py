@@ -8,11 +8,11 @@ from typing import Any
 import pytest
 
 from opgauge.errors import OpgaugeError
-from opgauge.judge.results import Result
 from opgauge.pytest_plugin.check import Check
 from opgauge.report.junit import explanation
 from opgauge.report.text import printable
 from opgauge.report.topics import headline
+from opgauge.results import Result
 
 
 def parameters(marker: pytest.Mark, metafunc: pytest.Metafunc) -> list[Any]:

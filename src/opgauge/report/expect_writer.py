@@ -10,7 +10,6 @@ from typing import Any
 import tomlkit
 
 from opgauge.files import atomic_write
-from opgauge.judge.results import WORST_FIRST, Report, Result
 from opgauge.report.expectations import (
     TABLE,
     VERSION,
@@ -21,6 +20,7 @@ from opgauge.report.expectations import (
 )
 from opgauge.report.text import printable
 from opgauge.report.topics import headline
+from opgauge.results import WORST_FIRST, Report, Result
 
 _NEW_FILE = f"""\
 # Known verdicts, for opgauge --expect. Names may be globs, and a reason is yours to rewrite.

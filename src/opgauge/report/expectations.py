@@ -12,7 +12,7 @@ from typing import Any
 
 from opgauge.errors import UsageError, unknown_name
 from opgauge.judge.cause import causes
-from opgauge.judge.results import VERDICTS, Expected, Report, Result
+from opgauge.results import VERDICTS, Expected, Report, Result
 
 VERSION = 1
 TABLE = "expect"

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from opgauge.judge.results import WORST_FIRST, Report, Result
 from opgauge.report.text import Line, plural, some_of
 from opgauge.report.topics import Topic, fix, formerly, reason, state, topics, worst_element
+from opgauge.results import WORST_FIRST, Report, Result
 
 _STYLES = {"fail": "bold red", "error": "bold red"}
 _INDENT = "  "

@@ -19,11 +19,11 @@ from typing import Any
 
 from opgauge.files import atomic_write
 from opgauge.judge.cause import causes
-from opgauge.judge.results import Origin, Report, Result
 from opgauge.report.json_file import plain
 from opgauge.report.summary import summarize
 from opgauge.report.text import printable, printable_lines
 from opgauge.report.topics import Topic, reason, topics
+from opgauge.results import Origin, Report, Result
 
 BUDGET = 4_900_000  # bytes
 _FEWEST_CELLS = 32

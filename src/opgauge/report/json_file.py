@@ -11,7 +11,7 @@ import msgspec
 
 from opgauge.errors import UsageError
 from opgauge.files import atomic_write
-from opgauge.judge.results import Report
+from opgauge.results import Report
 
 VERSION = 1
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opgauge.files import atomic_write
-from opgauge.judge.results import Report, Result
 from opgauge.report.text import printable, printable_lines
 from opgauge.report.topics import allowance, fix, formerly, headline, reason, worst_element
+from opgauge.results import Report, Result
 
 _TOTALS = {"tests": "", "failures": "/failure", "errors": "/error", "skipped": "/skipped"}
 

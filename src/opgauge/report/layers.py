@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from opgauge.judge.layers import MOST_DB
-from opgauge.judge.results import WORST_FIRST, LayerCost, Result
 from opgauge.package.dtypes import METHOD_DTYPES
 from opgauge.report.text import Line, plural, table
+from opgauge.results import WORST_FIRST, LayerCost, Result
 
 _TITLE = "golden against precise / against the unquantized layer, in dB (more is closer)"
 _SHOWN = ("fail", "error", "differs")

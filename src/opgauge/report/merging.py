@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from opgauge.errors import UsageError
-from opgauge.judge.results import Before, Report, Result
 from opgauge.report.expectations import apply_expectations, read_expectations
 from opgauge.report.json_file import read_json
+from opgauge.results import Before, Report, Result
 
 Source: TypeAlias = Report | str | os.PathLike[str]
 

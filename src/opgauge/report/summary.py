@@ -5,10 +5,10 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from opgauge.judge.results import VERDICTS, WORST_FIRST, Report, Result
 from opgauge.report.findings import Block, changes, findings
 from opgauge.report.text import Line, plural, printable, some_of, table
 from opgauge.report.topics import allowance, conclusion
+from opgauge.results import VERDICTS, WORST_FIRST, Report, Result
 
 _ALL = sys.maxsize
 # How much of each part is shown whatever the screen, and the order in which the parts then grow.

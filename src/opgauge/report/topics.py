@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opgauge.judge.cause import causes
-from opgauge.judge.results import VERDICTS, Before, Element, Finding, Report, Result, Verdict
+from opgauge.results import VERDICTS, Before, Element, Finding, Report, Result, Verdict
 
 _SHAPE = re.compile(r"\[[\d,. ]+\]")  # errors that differ only in a shape are the same error
 

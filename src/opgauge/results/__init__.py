@@ -1,9 +1,9 @@
-"""Verdicts, as plain data."""
+"""Verdicts as plain data, which the judge fills and the reports read."""
 
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-Verdict: TypeAlias = Literal["pass", "differs", "fail", "error", "unsupported"]
+Verdict: TypeAlias = Literal["pass", "differs", "fail", "error", "unsupported", "inconclusive"]
 Rule: TypeAlias = Literal["bound", "ratio"]
 Change: TypeAlias = Literal["added", "worse", "other", "better"]
 
@@ -20,6 +20,7 @@ class Finding:
     id: str
     kind: Literal["convention", "fault"]
     text: str
+    node: str | None = None  # in a graph of several ops, the one node that has it
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Element:
     precise: float | None
     reference: float | None  # this and `allowance` under the bound rule only
     allowance: float | None
+    inputs: tuple[float, ...] = ()  # of an elementwise op, what each input holds there
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,10 @@ class Result:
     note: str | None = None  # what the engine says of its kernel
     fallback: str | None = None  # why the ratio rule stood in for the bound rule
     outside: int = 0  # how many output elements are outside the bound of the recorded arithmetic
+    # The smallest RMS error, as a share of the outputs' own RMS, that would not have passed.
+    resolution: float | None = None
+    inputs: tuple[str, ...] = ()  # their dtypes and shapes, such as "f32[1, 2048]"
+    sizes: dict[str, int] = field(default_factory=dict)  # of a product: M, N and K
     worst: Element | None = None
     accuracy: Accuracy | None = None
     rerun: str | None = None  # the command that checks just this method again
