@@ -6,8 +6,8 @@ from prerequisites import missing
 
 from benchmarks.language_model.tables import OPS, SCHEMES
 from opgauge import vulkan
-from opgauge.engines.onnx_graph import Translator
 from opgauge.engines.onnxruntime import OnnxRuntimeEngine
+from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.engines.reference import ReferenceEngine
 from opgauge.engines.torch import TorchEngine
 from opgauge.engines.vulkan import VulkanEngine

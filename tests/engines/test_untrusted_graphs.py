@@ -6,7 +6,7 @@ import torch
 from helpers import spec
 
 from opgauge import Unsupported
-from opgauge.engines.onnx_graph import Translator
+from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.engines.torch import TorchEngine
 from opgauge.engines.torch_program import rebuild
 from opgauge.package import Graph, Method, Node, Output, Ref

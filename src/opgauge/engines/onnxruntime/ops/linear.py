@@ -1,7 +1,7 @@
 """Linear, through Gemm or MatMulNBits."""
 
-from opgauge.engines.onnx_graph import Operand, Translator
-from opgauge.engines.onnx_ops.weights import Blocks, quantized_weight
+from opgauge.engines.onnxruntime.ops.weights import Blocks, quantized_weight
+from opgauge.engines.onnxruntime.translator import Operand, Translator
 from opgauge.package import Node, Ref
 
 

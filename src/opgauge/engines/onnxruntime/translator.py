@@ -28,7 +28,7 @@ Translation = Callable[["Translator", Node], list[str]]
 
 @cache
 def translations() -> dict[str, Translation]:
-    return dict(declared("opgauge.engines.onnx_ops", "TRANSLATIONS"))
+    return dict(declared("opgauge.engines.onnxruntime.ops", "TRANSLATIONS"))
 
 
 def _model(nodes: list[onnx.NodeProto], *values: Any) -> onnx.ModelProto:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opgauge.engines.onnx_graph import Operand, Translation, Translator
-from opgauge.engines.onnx_integer import integer_codes
+from opgauge.engines.onnxruntime.integer_kernels import integer_codes
+from opgauge.engines.onnxruntime.translator import Operand, Translation, Translator
 from opgauge.errors import Unsupported
 from opgauge.package import Node
 from opgauge.package.dtypes import F32, F64

@@ -1,7 +1,7 @@
 """Embedding, through Gather or GatherBlockQuantized."""
 
-from opgauge.engines.onnx_graph import Translator
-from opgauge.engines.onnx_ops.weights import quantized_weight
+from opgauge.engines.onnxruntime.ops.weights import quantized_weight
+from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.package import Node
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opgauge.engines.onnx_graph import Translator
+from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.package import Node
 from opgauge.package.dtypes import F32
 

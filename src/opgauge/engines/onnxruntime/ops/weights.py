@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opgauge.engines.onnx_graph import Operand, Translator
+from opgauge.engines.onnxruntime.translator import Operand, Translator
 from opgauge.errors import Unsupported
 from opgauge.package import Node, PackedWeight
 from opgauge.package.dtypes import Array

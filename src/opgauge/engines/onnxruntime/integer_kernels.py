@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.engines.onnx_graph import Operand, Translator
-from opgauge.engines.onnx_ops.convolution import attributes
+from opgauge.engines.onnxruntime.ops.convolution import attributes
+from opgauge.engines.onnxruntime.translator import Operand, Translator
 from opgauge.package import Node
 from opgauge.package.dtypes import F32, Array
 

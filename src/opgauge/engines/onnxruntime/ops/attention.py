@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opgauge.engines.onnx_graph import Operand, Translator
+from opgauge.engines.onnxruntime.translator import Operand, Translator
 from opgauge.errors import Unsupported
 from opgauge.package import Node
 

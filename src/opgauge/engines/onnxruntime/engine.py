@@ -8,7 +8,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-from opgauge.engines.onnx_graph import Translator
+from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.engines.protocol import Kernel
 from opgauge.errors import Unsupported, UsageError
 from opgauge.package import Method

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opgauge.engines.onnx_graph import Translation, Translator
+from opgauge.engines.onnxruntime.translator import Translation, Translator
 from opgauge.package import Node
 
 

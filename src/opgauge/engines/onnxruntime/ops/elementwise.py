@@ -1,7 +1,7 @@
 """Pointwise arithmetic and rounding."""
 
-from opgauge.engines.onnx_graph import Operand, Translation, Translator
-from opgauge.engines.onnx_operands import direct, operand, operands
+from opgauge.engines.onnxruntime.operands import direct, operand, operands
+from opgauge.engines.onnxruntime.translator import Operand, Translation, Translator
 from opgauge.package import Node
 from opgauge.package.dtypes import is_float
 
