@@ -6,25 +6,10 @@ from collections import Counter
 from pathlib import Path
 
 import opgauge
-from benchmarks.graph_kernel import FAULTS, HONEST, GraphKernel
 from opgauge.judge.observation import calls_of
 from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package
-
-ACTIVATIONS = [
-    "relu",
-    "tanh",
-    "sigmoid",
-    "silu",
-    "gelu",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sqrt",
-    "rsqrt",
-]
-OPS = ["conv1d", "conv2d", "add", "mul", "div", *ACTIVATIONS]
+from tests.support.kernels.graph import FAULTS, HONEST, OPS, GraphKernel
 
 
 def record(folder, seed):

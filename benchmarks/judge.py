@@ -7,14 +7,13 @@ from collections import Counter
 from pathlib import Path
 
 import opgauge
-from benchmarks.kernels import FAULTS, HONEST
-from benchmarks.linear_kernel import Kernel
 from benchmarks.measure import CASES, OPGAUGE, measure, median
-from benchmarks.plain_recorder import SCHEMES
 from opgauge.judge.observation import calls_of
 from opgauge.package import Package
 from opgauge.package.tensors import serialize
 from opgauge.report.text import table
+from tests.support.kernels.linear import SCHEMES, Kernel
+from tests.support.kernels.linear_tables import FAULTS, HONEST
 
 KERNELS = {
     "honest": HONEST["blas"],

@@ -16,9 +16,7 @@ import numpy as np
 from benchmarks.measure import CASES
 from opgauge.catalog import ops, schemes, suite
 from opgauge.package.dtypes import METHOD_DTYPES
-
-# Those that `to_native` accepts, and that fit each of `CASES`.
-SCHEMES = ["float", "int4wo_g32", "int4wo_g128", "8da4w_g32", "8da4w_g128"]
+from tests.support.kernels.linear import SCHEMES
 
 
 def record(folder: Path, op: str, scheme_name: str, from_suite: bool) -> None:

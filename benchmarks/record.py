@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import CASES, OPGAUGE, measure
-from benchmarks.plain_recorder import SCHEMES
 from opgauge.catalog import suite
 from opgauge.package import Package
 from opgauge.report.text import table
+from tests.support.kernels.linear import SCHEMES
 
 HEADER = ["", "ops", "methods", "seconds", "CPU s", "methods/s", "x plain", "x plain, CPU", "MB"]
 

@@ -19,14 +19,13 @@ from pathlib import Path
 import numpy as np
 
 import opgauge
-from benchmarks.kernels import FAULTS, HONEST
-from benchmarks.linear_kernel import Array, Kernel
-from benchmarks.plain_recorder import SCHEMES
 from opgauge.judge.observation import calls_of
 from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package
 from opgauge.processes import ONE_THREAD, WORKER
 from opgauge.report.text import table
+from tests.support.kernels.linear import SCHEMES, Array, Kernel
+from tests.support.kernels.linear_tables import FAULTS, HONEST
 
 RULES = ("bound", "ratio", "assert_close", "nmse")
 # torch.testing.assert_close's defaults: |engine - golden| <= 1e-5 + rtol * |golden|.

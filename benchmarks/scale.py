@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import OPGAUGE, Cost, measure
-from fuzz.excess import EXCESSES, read_all
 from opgauge import PackageError
 from opgauge.package import (
     Call,
@@ -31,6 +30,7 @@ from opgauge.package import (
 )
 from opgauge.package.tensors import serialize
 from opgauge.report.text import table
+from tests.support.fuzzing.excess import EXCESSES, read_all
 
 CASES = Path(__file__).with_name("scale_cases.py")
 HEADER = ["", "methods", "package, MB", "step", "seconds", "MB, largest process"]

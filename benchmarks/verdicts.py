@@ -19,24 +19,23 @@ from pathlib import Path
 import numpy as np
 
 import opgauge
-from benchmarks import graph_kernel, kernels
-from benchmarks.language_model import tables
-from benchmarks.plain_recorder import SCHEMES
 from opgauge.judge.observation import calls_of
 from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package
 from opgauge.processes import ONE_THREAD, WORKER
+from tests.support.kernels import graph, language_model_tables, linear_tables
+from tests.support.kernels.linear import SCHEMES
 
 RELEASED = Path(__file__).with_name("verdicts-3f72a24.json.xz")
 
 
 def planted() -> Iterator[tuple[str, object, str]]:
     """The name of each faulty kernel, the kernel, and a package that it is tried on."""
-    for name, fault in kernels.FAULTS.items():
+    for name, fault in linear_tables.FAULTS.items():
         yield from ((f"linear/{name}", fault.kernel, f"linear_{scheme}") for scheme in SCHEMES)
-    for quirk, _, packages in graph_kernel.FAULTS:
-        yield from ((f"graph/{quirk}", graph_kernel.GraphKernel(quirk), p) for p in packages)
-    for name, fault in tables.FAULTS.items():
+    for quirk, _, packages in graph.FAULTS:
+        yield from ((f"graph/{quirk}", graph.GraphKernel(quirk), p) for p in packages)
+    for name, fault in language_model_tables.FAULTS.items():
         yield from ((f"model/{name}", fault.kernel, package) for package in fault.packages)
 
 

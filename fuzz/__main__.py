@@ -10,7 +10,13 @@ from pathlib import Path
 import atheris
 
 # The judge's arithmetic is left out: following it would only make each run slower.
-_FOLLOWED = ["opgauge.package", "opgauge.exporting", "opgauge.reference", "zipfile", "fuzz"]
+_FOLLOWED = [
+    "opgauge.package",
+    "opgauge.exporting",
+    "opgauge.reference",
+    "zipfile",
+    "tests.support.fuzzing",
+]
 _SECONDS_AN_INPUT, _MEGABYTES = 20, 2048
 
 
@@ -18,9 +24,9 @@ def fuzz(name: str, packages: Path, work: Path, options: list[str]) -> None:
     """Never returns: libFuzzer ends the process."""
     sys.modules.pop("zipfile", None)  # to import it again, with its coverage
     with atheris.instrument_imports(include=_FOLLOWED):
-        from fuzz.seeds import cut_seeds
-        from fuzz.targets import TARGETS
         from opgauge.errors import OpgaugeError
+        from tests.support.fuzzing.seeds import cut_seeds
+        from tests.support.fuzzing.targets import TARGETS
 
     target = TARGETS[name](cut_seeds(packages.glob("*.ptn")), work)
     corpus = work / "corpus"

@@ -5,16 +5,14 @@ import contextlib
 import itertools
 import random
 import signal
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
-from opgauge.processes import has_ended
+from tests.support.killing import contents, generations, start, survivors
 
 SELECTION = ["--ops", "linear", "quantize_per_token", "relu", "tanh", "--schemes", "float"]
 # Whom to send which signal, by how many generations it is below the command.
@@ -26,47 +24,6 @@ BLOWS = [
     (1, signal.SIGKILL),
     (2, signal.SIGKILL),
 ]
-
-
-def start(folder: Path, selection: Sequence[str]) -> psutil.Popen:
-    command = [sys.executable, "-m", "opgauge", "record", "--out", str(folder), *selection]
-    return psutil.Popen(
-        command,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=heed_signals,
-    )
-
-
-def heed_signals() -> None:
-    """A shell's background job, or nohup, would hand down that they are to be ignored."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
-
-
-def generations(command: psutil.Popen) -> list[list[psutil.Process]]:
-    """The command, its server and the server's forks, once there are such forks."""
-    while command.poll() is None:
-        with contextlib.suppress(psutil.Error):
-            for server in command.children():
-                forks = server.children()
-                time.sleep(0.02)  # importing torch starts other programs, which fork first
-                if forks := [fork for fork in forks if fork.cmdline() == server.cmdline()]:
-                    return [[command], [server], forks]
-        time.sleep(0.02)
-    return [[], [], []]
-
-
-def survivors(family: Sequence[psutil.Process], seconds: float = 10) -> list[psutil.Process]:
-    deadline = time.monotonic() + seconds
-    while (alive := [p for p in family if not has_ended(p)]) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return alive
-
-
-def contents(folder: Path, pattern: str = "*") -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in folder.glob(pattern)}
 
 
 def strike(command: psutil.Popen, generation: int, blow: int, ready: Callable[[], bool]) -> str:

@@ -11,9 +11,9 @@ from filelock import FileLock
 import opgauge
 import opgauge.catalog
 
-TESTS = Path(__file__).parent
+ROOT = Path(__file__).parents[1]
 # Kept between runs. `make test` records the whole catalog into it first, on every core.
-CATALOG = TESTS.parent / "build" / "catalog"
+CATALOG = ROOT / "build" / "catalog"
 
 
 def pytest_configure():
@@ -59,11 +59,10 @@ def command(tmp_path):
     """The arguments of `subprocess.run` for the opgauge command, in a folder of the test's own."""
 
     def build(*arguments, **env):
-        search_path = os.pathsep.join([str(TESTS), str(TESTS.parent)])
         return {
             "args": [sys.executable, "-m", "opgauge", *map(str, arguments)],
             "cwd": tmp_path,
-            "env": {**os.environ, "PYTHONPATH": search_path, "OPGAUGE_CACHE": "cache", **env},
+            "env": {**os.environ, "PYTHONPATH": str(ROOT), "OPGAUGE_CACHE": "cache", **env},
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
             "text": True,

@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import judge, named
 
 from docs import tables
 from opgauge.catalog import ops
+from tests.support.helpers import judge, named
 
 ROOT = Path(__file__).parents[1]
 

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
-from helpers import linear_package, tiny_package
 
-from fuzz.faults import contents, generations, heed_signals, start, survivors
 from opgauge.files import atomic_write, remove_partial_files
 from opgauge.package import Package
+from tests.support.helpers import linear_package, tiny_package
+from tests.support.killing import contents, generations, heed_signals, start, survivors
 
 REWRITE = """
 import os, sys

@@ -18,14 +18,16 @@ def test_a_package_of_format_1_opens_whole_and_is_judged():
 
 def test_a_report_of_version_1_keeps_its_fields_and_is_strict_json(tmp_path):
     options = {"name": "all-nan"}
-    report = opgauge.check(STORED, engine="benchmarks.kernels:engine", engine_options=options)
+    report = opgauge.check(
+        STORED, engine="tests.support.kernels.linear_tables:engine", engine_options=options
+    )
     opgauge.write_json(report, tmp_path / "r.json")
     stored = json.loads((tmp_path / "r.json").read_text(), parse_constant=lambda name: 1 / 0)
     [result] = stored["results"]
     fields = "engine package method verdict rule causes allowed candidates message details fallback"
     assert {*fields.split(), "worst", "accuracy", "rerun"} <= set(result)
     assert (stored["version"], result["worst"]["engine"]) == (1, "nan")
-    assert "cpu_features" in stored["engines"]["benchmarks.kernels:engine"]
+    assert "cpu_features" in stored["engines"]["tests.support.kernels.linear_tables:engine"]
 
 
 def test_every_public_name_resolves():

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import judge
 from torch import nn
 
 import opgauge
@@ -13,6 +12,7 @@ from opgauge.judge.observation import calls_of
 from opgauge.package import Package
 from opgauge.package.dtypes import F32
 from opgauge.report.layers import layer_tables
+from tests.support.helpers import judge
 
 
 class Encoder(nn.Module):

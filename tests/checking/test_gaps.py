@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
-from helpers import edited, judge, rewrite, spec, tiny_package
 
 import opgauge
 from opgauge.judge.pool import JudgePool, Task
@@ -22,6 +21,7 @@ from opgauge.package import (
     write_package,
 )
 from opgauge.report.summary import summarize
+from tests.support.helpers import edited, judge, rewrite, spec, tiny_package
 
 NO_PRECISE = dict.fromkeys(
     ["samples/precise/index.json", "samples/precise/data.safetensors"], lambda _: None

@@ -1,9 +1,9 @@
 import sys
 
 import pytest
-from helpers import rewrite, tiny_package
 
 import opgauge
+from tests.support.helpers import rewrite, tiny_package
 
 
 @pytest.mark.parametrize(
@@ -17,9 +17,12 @@ import opgauge
         ("check bare.ptn --engine torch", "no 'golden' samples"),
         ("check a.ptn --engine onxruntime", "did you mean 'onnxruntime'"),
         ("check a.ptn --engine no_such_module:x", "No module named 'no_such_module'"),
-        ("check a.ptn --engine user_engines:Mody", "did you mean 'Moody'"),
-        ("check a.ptn --engine user_engines:not_an_engine", "no method load"),
-        ("check a.ptn --engine user_engines:Moody --engine-option mod=x", "did you mean 'mood'"),
+        ("check a.ptn --engine tests.support.user_engines:Mody", "did you mean 'Moody'"),
+        ("check a.ptn --engine tests.support.user_engines:not_an_engine", "no method load"),
+        (
+            "check a.ptn --engine tests.support.user_engines:Moody --engine-option mod=x",
+            "did you mean 'mood'",
+        ),
         ("check a.ptn --engine onnxruntime --engine-option accuracy_level=9", "must be 0 to 4"),
         ("check a.ptn --engine torch --engine-option oops", "is not KEY=VALUE"),
         ("check a.ptn --engine torch --methods forwards", "did you mean 'forward'"),

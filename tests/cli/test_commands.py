@@ -8,14 +8,19 @@ import time
 import psutil
 import pytest
 import safetensors.numpy
-from helpers import results_in, tiny_package
 
 from opgauge.cli.arguments import parse
 from opgauge.judge.observation import calls_of
 from opgauge.package import Package
+from tests.support.helpers import results_in, tiny_package
 
-KERNEL = ["--engine", "benchmarks.kernels:engine", "--engine-option"]
-MOODY = ["--engine", "user_engines:Moody", "--methods", "skewed_f32,small_f32,odd_f32"]
+KERNEL = ["--engine", "tests.support.kernels.linear_tables:engine", "--engine-option"]
+MOODY = [
+    "--engine",
+    "tests.support.user_engines:Moody",
+    "--methods",
+    "skewed_f32,small_f32,odd_f32",
+]
 
 
 @pytest.mark.parametrize("rule", ["bound", "ratio"])
@@ -69,10 +74,15 @@ def test_the_summary_of_many_failures_fits_one_screen(cli, packages):
         "--methods",
         "small_*,rank2_int8*",
         "--engine",
-        "user_engines:Declines",
+        "tests.support.user_engines:Declines",
     ]
-    check += ["--engine", "user_engines:Moody", "--engine-option", "user_engines:Moody.mood=shape"]
-    done = cli(*check, *KERNEL, "benchmarks.kernels:engine.name=gain")
+    check += [
+        "--engine",
+        "tests.support.user_engines:Moody",
+        "--engine-option",
+        "tests.support.user_engines:Moody.mood=shape",
+    ]
+    done = cli(*check, *KERNEL, "tests.support.kernels.linear_tables:engine.name=gain")
     lines = done.stdout.splitlines()
     assert (done.returncode, lines[0][:4], lines[-1][:7]) == (1, "FAIL", "Failed:")
     assert len(lines) <= 40
@@ -120,7 +130,7 @@ def test_a_hung_engine_does_not_outlive_the_command(command, packages, tmp_path,
 
 def test_unsupported_is_never_a_pass(cli, packages):
     path = packages / "linear_float.ptn"
-    assert cli("check", path, "--engine", "user_engines:Declines").returncode == 1
+    assert cli("check", path, "--engine", "tests.support.user_engines:Declines").returncode == 1
     assert cli("check", path, *MOODY, "--engine-option", "mood=decline", "--strict").returncode == 1
 
 

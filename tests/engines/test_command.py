@@ -11,12 +11,12 @@ import numpy as np
 import psutil
 import pytest
 import safetensors.numpy
-from devices import negations
 
 import opgauge
 from opgauge.engines.command import CommandEngine
 from opgauge.judge.observation import NoOutputs, calls_of
 from opgauge.package import Package
+from tests.support.devices import negations
 
 PROGRAM = [sys.executable, "-IS", str(Path(__file__).with_name("negating_program.py"))]
 

@@ -1,8 +1,6 @@
 """The engines int8, c and cortex-m, over the catalog."""
 
 import pytest
-from helpers import judge, tiny_package
-from int8_models import need_compiler, need_cortex_m
 
 from opgauge.engines import c
 from opgauge.engines.c import CEngine
@@ -11,6 +9,8 @@ from opgauge.engines.int8 import Int8Engine
 from opgauge.engines.worker import run_method
 from opgauge.errors import Unsupported, UsageError
 from opgauge.package import Package
+from tests.support.helpers import judge, tiny_package
+from tests.support.int8_models import need_compiler, need_cortex_m
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,12 @@
 from collections import Counter
 
 import pytest
-from helpers import tiny_package
-from prerequisites import missing
 
 import opgauge
 from opgauge import vulkan
 from opgauge.package import Package
+from tests.support.helpers import tiny_package
+from tests.support.prerequisites import missing
 
 
 def unexpected(report, expect):
@@ -77,7 +77,7 @@ def test_accuracy_level_4_is_quantized_activations_and_passes_once_allowed(packa
 
 
 def test_an_engine_may_reuse_its_buffers(packages):
-    path, engine = packages / "linear_float.ptn", "user_engines:ReusesItsBuffer"
+    path, engine = packages / "linear_float.ptn", "tests.support.user_engines:ReusesItsBuffer"
     assert opgauge.check(path, engine=engine, methods="small_*").passed(strict=True)
 
 

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import linear_package
 
 from opgauge.engines import executorch_cache
 from opgauge.engines.executorch_cache import Lowered, ProgramCache, fetch, store
 from opgauge.package import Package
+from tests.support.helpers import linear_package
 
 X, WEIGHT = np.ones((2, 4), np.float32), np.ones((3, 4), np.float32)
 

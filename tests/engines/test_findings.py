@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import tiny_package
 
 import opgauge
 from opgauge.engines.host import describe_cpu
 from opgauge.package import Call, Dim, Package, SampleSet, write_package
+from tests.support.helpers import tiny_package
 
 PAGE = Path(__file__).parents[2] / "docs" / "findings.md"
 ROWS = re.findall(r"^\| `(\w+)`(?: `(\S+)`)? \| .* `opgauge run (.*)` \|$", PAGE.read_text(), re.M)

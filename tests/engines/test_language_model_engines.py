@@ -1,10 +1,7 @@
 """The engines on the packages of a language model's ops, and on int8 weights."""
 
 import pytest
-from helpers import judge, named, through, verdicts
-from prerequisites import missing
 
-from benchmarks.language_model.tables import OPS, SCHEMES
 from opgauge import vulkan
 from opgauge.engines.onnxruntime import OnnxRuntimeEngine
 from opgauge.engines.onnxruntime.translator import Translator
@@ -13,6 +10,9 @@ from opgauge.engines.torch import TorchEngine
 from opgauge.engines.vulkan import VulkanEngine
 from opgauge.errors import Unsupported
 from opgauge.package import Package
+from tests.support.helpers import judge, named, through, verdicts
+from tests.support.kernels.language_model_tables import OPS, SCHEMES
+from tests.support.prerequisites import missing
 
 KERNELS = {
     "embedding_float": "Gather",

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import opgauge
-from benchmarks.kernels import HONEST
+from tests.support.kernels.linear_tables import HONEST
 
 
 class Preparing:

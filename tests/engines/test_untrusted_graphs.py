@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from helpers import spec
 
 from opgauge import Unsupported
 from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.engines.torch import TorchEngine
 from opgauge.engines.torch_program import rebuild
 from opgauge.package import Graph, Method, Node, Output, Ref
+from tests.support.helpers import spec
 
 X = np.ones((1, 1, 2, 2), np.float32)
 VAST = 1 << 20

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-from helpers import judge, named, verdicts
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opgauge import Unsupported
@@ -12,6 +11,7 @@ from opgauge.engines.torch import TorchEngine
 from opgauge.engines.w8a32 import W8A32Engine
 from opgauge.judge.observation import calls_of
 from opgauge.package import Package
+from tests.support.helpers import judge, named, verdicts
 
 
 def running(engine):

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from devices import manifest_of, negations, one_node, read_back, save
-from helpers import rewrite, tiny_package
 
 import opgauge
 from opgauge.exporting import folder as exporter
 from opgauge.package import Call, Package
 from opgauge.package.dtypes import BF16
+from tests.support.devices import manifest_of, negations, one_node, read_back, save
+from tests.support.helpers import rewrite, tiny_package
 
 DTYPES = {"f32": "<f4", "f16": "<f2", "bf16": "<u2", "uint8": "u1", "int8": "i1"}
 

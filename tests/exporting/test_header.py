@@ -5,7 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from devices import (
+
+import opgauge
+from opgauge.exporting import include_dir
+from opgauge.judge.observation import NoOutputs
+from opgauge.package import Call
+from opgauge.package.dtypes import BF16, F16, F32, SCALAR_TYPES
+from tests.support.devices import (
     EXAMPLE,
     SANITIZERS,
     compile_c,
@@ -16,12 +22,6 @@ from devices import (
     read_back,
     save,
 )
-
-import opgauge
-from opgauge.exporting import include_dir
-from opgauge.judge.observation import NoOutputs
-from opgauge.package import Call
-from opgauge.package.dtypes import BF16, F16, F32, SCALAR_TYPES
 
 PROBE = Path(__file__).with_name("probe.c")
 HOSTILE = 'x"); */ #error ??/\n\\ %s%n é 🙂'

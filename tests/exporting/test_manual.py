@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from devices import EXAMPLE, compile_c, need, snippets
 
 import opgauge
 from opgauge.exporting import cmake_dir, include_dir
+from tests.support.devices import EXAMPLE, compile_c, need, snippets
 
 BIN = Path(sys.executable).parent
 ACTIVATED = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}

@@ -12,12 +12,12 @@ import tracemalloc
 import numpy as np
 import pytest
 import safetensors.numpy
-from devices import manifest_of, negations, read_back
 
 import opgauge
 from opgauge.judge.observation import NoOutputs, calls_of
 from opgauge.package import Package
 from opgauge.package.dtypes import BF16
+from tests.support.devices import manifest_of, negations, read_back
 
 
 def npy(array):

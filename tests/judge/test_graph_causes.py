@@ -8,16 +8,15 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import edited, judge, named, through, verdicts
-from prerequisites import missing
 
 import opgauge
-from benchmarks.graph_kernel import FAULTS, HONEST, GraphKernel
-from benchmarks.graph_rules import ACTIVATIONS, OPS
 from opgauge.judge.observation import calls_of
 from opgauge.package import Package
 from opgauge.reference.arithmetic import Arithmetic
 from opgauge.reference.interpreter import Reference
+from tests.support.helpers import edited, judge, named, through, verdicts
+from tests.support.kernels.graph import ACTIVATIONS, FAULTS, HONEST, OPS, GraphKernel
+from tests.support.prerequisites import missing
 
 
 @pytest.fixture(scope="module")

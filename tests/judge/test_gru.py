@@ -5,8 +5,6 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from gru_kernel import HONEST, GruKernel, in_half
-from helpers import judge, named, verdicts
 
 from opgauge.engines.onnxruntime import OnnxRuntimeEngine
 from opgauge.errors import Unsupported
@@ -15,6 +13,8 @@ from opgauge.package import Call, Package, SampleSet, write_package
 from opgauge.record.trace import trace
 from opgauge.reference.arithmetic import Arithmetic
 from opgauge.reference.interpreter import Reference
+from tests.support.helpers import judge, named, verdicts
+from tests.support.kernels.gru import HONEST, GruKernel, in_half
 
 QUICK = ("gates", "small_hidden_bias", "stacked", "time_major", "no_bias")
 

@@ -1,10 +1,10 @@
 """Faults planted in norms, softmax, attention and embeddings get their cause, and only those do."""
 
 import pytest
-from helpers import judge, named, through, verdicts
 
 import opgauge
-from benchmarks.language_model.tables import FAULTS, HONEST, OPS, SCHEMES
+from tests.support.helpers import judge, named, through, verdicts
+from tests.support.kernels.language_model_tables import FAULTS, HONEST, OPS, SCHEMES
 
 IN_TABLE = [name for name, fault in FAULTS.items() if fault.causes]
 SLOW = ("decode", "prefill_long", "vocabulary")

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import edited, judge, named, through, verdicts
 
 import opgauge
-from benchmarks.kernels import FAULTS, HONEST, symmetric
-from benchmarks.linear_kernel import Kernel
 from opgauge.judge.observation import calls_of
 from opgauge.package import Call, Package, SampleSet, write_package
+from tests.support.helpers import edited, judge, named, through, verdicts
+from tests.support.kernels.linear import Kernel
+from tests.support.kernels.linear_tables import FAULTS, HONEST, symmetric
 
 SLOW = ("decode", "prefill", "large_k", "same_sign")
 WEIGHT_ONLY = ("needless-quantization",)

@@ -2,7 +2,8 @@ import math
 
 import numpy as np
 import pytest
-from helpers import edited, judge, linear_package
+
+from tests.support.helpers import edited, judge, linear_package
 
 RNG = np.random.default_rng(0)
 X, WEIGHT = RNG.standard_normal((100, 16), np.float32), RNG.standard_normal((301, 16), np.float32)

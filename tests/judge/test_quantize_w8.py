@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import judge, named, verdicts
+
+from tests.support.helpers import judge, named, verdicts
 
 f32 = np.float32
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from helpers import judge
 
 import opgauge
 from opgauge.catalog import Case
+from tests.support.helpers import judge
 
 
 @pytest.fixture(scope="module")

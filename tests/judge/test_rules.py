@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import edited, judge, linear_package, through, tiny_package, verdicts
 
-from benchmarks.kernels import HONEST
-from benchmarks.plain_recorder import SCHEMES
 from opgauge.judge import ratio
 from opgauge.package import Package, SampleSet, write_package
+from tests.support.helpers import edited, judge, linear_package, through, tiny_package, verdicts
+from tests.support.kernels.linear import SCHEMES
+from tests.support.kernels.linear_tables import HONEST
 
 SLOW = ("decode", "prefill", "large_k_f16", "large_k_bf16")
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from int8_models import MODELS, Lambda, case, need_compiler, need_cortex_m
 from torch import nn
 from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
@@ -25,6 +24,7 @@ from opgauge.lowering import (
     lower_w8a32,
 )
 from opgauge.lowering.c.arena import Lifetime, plan_arena
+from tests.support.int8_models import MODELS, Lambda, case, need_compiler, need_cortex_m
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 

@@ -5,12 +5,12 @@ import math
 
 import pytest
 import torch
-from int8_models import MODELS, Lambda, case, decomposed, exact
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
 from opgauge.errors import UsageError
 from opgauge.lowering import LoweringError, lower_int8, lower_quantized_int8, quantize_int8
+from tests.support.int8_models import MODELS, Lambda, case, decomposed, exact
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 

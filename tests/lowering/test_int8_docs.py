@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from int8_models import need_compiler, need_cortex_m
+
+from tests.support.int8_models import need_compiler, need_cortex_m
 
 ROOT = Path(__file__).parents[2]
 

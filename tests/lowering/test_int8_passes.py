@@ -5,7 +5,6 @@ from functools import partial
 
 import pytest
 import torch
-from int8_models import Lambda, case, exact, kernels_of
 from torch import nn
 from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 from torch.nn import functional as F
@@ -14,6 +13,7 @@ from opgauge.errors import UsageError
 from opgauge.lowering import LoweringError, PassManager, lower_quantized_int8, quantize_int8
 from opgauge.lowering.int8 import manager
 from opgauge.lowering.int8.layout import make_layout_explicit
+from tests.support.int8_models import Lambda, case, exact, kernels_of
 
 PROMOTING = {
     **{name: getattr(torch, name) for name in ("tanh", "sigmoid", "sqrt", "rsqrt", "exp")},

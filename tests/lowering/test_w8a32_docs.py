@@ -8,11 +8,11 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import prerequisites
-from helpers import judge, verdicts
 
 from opgauge.catalog import ops
 from opgauge.cli import main
+from tests.support.helpers import judge, verdicts
+from tests.support.prerequisites import missing
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -29,7 +29,7 @@ def test_the_model_lowers(tmp_path, monkeypatch):
 
 def test_the_cpp_quantizer_is_exact(recorded, tmp_path):
     if not shutil.which("c++"):
-        prerequisites.missing("g++")
+        missing("g++")
     (tmp_path / "w8.cpp").write_text(*blocks("cpp"))
     build = "c++ -std=c++17 -O2 -shared -fPIC w8.cpp -o w8.so"
     subprocess.run(build.split(), cwd=tmp_path, check=True)

@@ -7,14 +7,14 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import prerequisites
 import pytest
-from helpers import linear_package, results_in, rewrite, tiny_package
 
 import opgauge
-from fuzz.seeds import zipped
 from opgauge.package import Package
 from opgauge.package.selection import select_methods
+from tests.support.fuzzing.seeds import zipped
+from tests.support.helpers import linear_package, results_in, rewrite, tiny_package
+from tests.support.prerequisites import missing
 
 
 def content(path):
@@ -52,7 +52,7 @@ def unzipped(tmp_path):
 )
 def test_a_package_reads_the_same_after_zip(tmp_path, unzipped, command):
     if not shutil.which("zip"):
-        prerequisites.missing("zip")
+        missing("zip")
     subprocess.run(command, shell=True, cwd=unzipped, check=True)
     assert content(tmp_path / "b.ptn") == content(tmp_path / "a.ptn")
 

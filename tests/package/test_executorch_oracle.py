@@ -19,7 +19,6 @@ from executorch.backends.native.serialization.graph_serialize import (
 )
 from executorch.exir._serialize._ptn import read_ptn
 from executorch.exir.native import to_native
-from helpers import edited, judge, named, through, verdicts
 from torchao.quantization import (
     Int8DynamicActivationIntxWeightConfig,
     IntxWeightOnlyConfig,
@@ -29,12 +28,13 @@ from torchao.quantization import (
 )
 
 import opgauge
-from benchmarks.kernels import FAULTS
-from benchmarks.plain_recorder import SCHEMES
 from opgauge.catalog import ops, schemes
 from opgauge.package import Dim, Package
 from opgauge.package.dtypes import METHOD_DTYPES
 from opgauge.torch_bridge import to_torch, torch_dtype
+from tests.support.helpers import edited, judge, named, through, verdicts
+from tests.support.kernels.linear import SCHEMES
+from tests.support.kernels.linear_tables import FAULTS
 
 STRICT = Path(__file__).parents[3] / "shared/tools/ptn_strict.py"
 

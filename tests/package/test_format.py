@@ -6,7 +6,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import rewrite, tiny_package
 
 import opgauge
 from opgauge.package import (
@@ -25,6 +24,7 @@ from opgauge.package import (
     write_package,
 )
 from opgauge.package.graph import OutputKind
+from tests.support.helpers import rewrite, tiny_package
 
 INDEX, DATA = "samples/golden/index.json", "samples/golden/data.safetensors"
 

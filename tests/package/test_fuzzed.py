@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from fuzz.seeds import cut_seeds
-from fuzz.targets import TARGETS
 from opgauge import OpgaugeError
 from opgauge.resources import memory_cap
+from tests.support.fuzzing.seeds import cut_seeds
+from tests.support.fuzzing.targets import TARGETS
 
 OPS = ["conv2d", "dequantize_per_token", "gru", "sdpa", "softmax", "embedding", "add"]
 WORDS = [b"\0", b"\1", b"\xff", b"\xff\xff\xff\x7f", b"-1", b"9", b"[", b'"', b"{}", b"null"]

@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import results_in, spec
 
 import opgauge
 from opgauge.judge.verdicts import judge_package
@@ -25,6 +24,7 @@ from opgauge.package import (
     TensorSpec,
     write_package,
 )
+from tests.support.helpers import results_in, spec
 
 X = np.ones((2, 4), np.float32)
 F32, U8 = X.dtype, np.dtype("uint8")

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fuzz.excess import EXCESSES, read_all
 from opgauge import PackageError
 from opgauge.package import (
     Call,
@@ -23,6 +22,7 @@ from opgauge.package import (
     write_package,
 )
 from opgauge.resources import memory_cap
+from tests.support.fuzzing.excess import EXCESSES, read_all
 
 
 @pytest.mark.parametrize("complaint", EXCESSES)

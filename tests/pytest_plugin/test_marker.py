@@ -9,9 +9,9 @@ from importlib.metadata import entry_points
 from xml.etree import ElementTree
 
 import pytest
-from devices import negations, snippets
 
 from opgauge.record.selection import cache_key
+from tests.support.devices import negations, snippets
 
 # A checkout that was never installed has no entry point.
 PLUGIN = "opgauge" if entry_points(group="pytest11", name="opgauge") else "opgauge.pytest_plugin"

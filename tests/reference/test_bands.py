@@ -1,13 +1,13 @@
 import tracemalloc
 
 import numpy as np
-from helpers import linear_package
 
 from opgauge.judge.cause import causes
 from opgauge.package import Package
 from opgauge.reference.arithmetic import Arithmetic
 from opgauge.reference.interpreter import Reference
 from opgauge.reference.ops import linear
+from tests.support.helpers import linear_package
 
 
 def test_a_linear_in_bands_of_channels_equals_the_whole_under_every_variant(recorded, monkeypatch):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 import torch.ao.quantization.fx._decomposed
-from helpers import edited, judge, verdicts
 
 import opgauge
 from opgauge.catalog import Case, Op
+from tests.support.helpers import edited, judge, verdicts
 
 decomposed = torch.ops.quantized_decomposed
 RANDOM = np.random.default_rng(0).standard_normal((3, 32, 64), np.float32)

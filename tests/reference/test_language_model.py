@@ -13,7 +13,6 @@ from torch.nn.functional import scaled_dot_product_attention as attend
 from torchao.quantization import IntxWeightOnlyConfig, MappingType, PerAxis, PerGroup, quantize_
 from torchao.utils import unwrap_tensor_subclass
 
-from benchmarks.language_model.tables import HONEST, OPS, SCHEMES
 from opgauge.catalog import ops, schemes
 from opgauge.catalog.modules import Call
 from opgauge.engines.onnxruntime import OnnxRuntimeEngine
@@ -26,6 +25,7 @@ from opgauge.record.trace import trace
 from opgauge.reference.arithmetic import Arithmetic
 from opgauge.reference.interpreter import Reference
 from opgauge.torch_bridge import to_numpy, to_torch
+from tests.support.kernels.language_model_tables import HONEST, OPS, SCHEMES
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from helpers import judge
 from torch.nn import functional
 
 import opgauge
 from opgauge.catalog import Case, suite
 from opgauge.discovery import declared
+from tests.support.helpers import judge
 
 MODULES = [
     *("abs", "amax", "amin", "argmax", "argmin", "cat", "ceil", "expand", "floor", "index_put"),

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from helpers import edited, judge, named, verdicts
 
 from opgauge.judge.observation import calls_of
 from opgauge.package import Package
 from opgauge.reference import decomposed
 from opgauge.reference.interpreter import Reference
+from tests.support.helpers import edited, judge, named, verdicts
 
 f32 = np.float32
 

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from helpers import linear_package
 
 import opgauge
+from tests.support.helpers import linear_package
 
 PAGE = (Path(__file__).parents[2] / "docs/ci.md").read_text()
 ENGINE = """

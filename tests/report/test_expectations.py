@@ -3,9 +3,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from made_up import hostile_report, report, result
 
 import opgauge
+from tests.support.made_up import hostile_report, report, result
 
 KNOWN = """\
 version = 1

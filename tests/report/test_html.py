@@ -4,16 +4,17 @@ import re
 from dataclasses import replace
 
 import numpy as np
-import prerequisites
 import pytest
-from helpers import edited, judge, linear_package
-from made_up import hostile_report, report, result
 from playwright.sync_api import expect
 
 import opgauge
-from benchmarks.report import chromium, find_chromium, hardest_report
 from opgauge.report import html
 from opgauge.results import Expected, LayerCost, Origin
+from tests.support.browser import chromium, find_chromium
+from tests.support.helpers import edited, judge, linear_package
+from tests.support.large_report import hardest_report
+from tests.support.made_up import hostile_report, report, result
+from tests.support.prerequisites import missing
 
 # The luminance of each of some elements' CSS colours, by way of a canvas.
 LUMINANCE = """(elements, property) => elements.map((element) => {
@@ -28,7 +29,7 @@ LUMINANCE = """(elements, property) => elements.map((element) => {
 @pytest.fixture(scope="module")
 def browser():
     if not find_chromium():
-        prerequisites.missing("chromium")
+        missing("chromium")
     with chromium() as launched:
         yield launched
 

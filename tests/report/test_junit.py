@@ -1,10 +1,10 @@
 from xml.dom import minidom
 
 import pytest
-from made_up import hostile_report, report, result
 
 import opgauge
 from opgauge.results import Expected
+from tests.support.made_up import hostile_report, report, result
 
 RUN = report(
     result("fine"),

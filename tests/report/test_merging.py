@@ -1,10 +1,10 @@
 import re
 
 import pytest
-from made_up import hostile_report, report, result
 
 import opgauge
 from opgauge.results import Shard
+from tests.support.made_up import hostile_report, report, result
 
 
 def shard(number, *results, selection="abc", **fields):

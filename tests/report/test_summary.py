@@ -2,7 +2,6 @@ import os
 from pathlib import Path
 
 import pytest
-from made_up import hostile_report, report, result
 
 import opgauge
 from opgauge.cli import listings
@@ -10,6 +9,7 @@ from opgauge.record import Recording
 from opgauge.report.summary import summarize
 from opgauge.report.text import show
 from opgauge.results import Expected
+from tests.support.made_up import hostile_report, report, result
 
 KNOWN, FIXED = Expected(True, "see the errata", "known.toml:3"), Expected(False, "", "known.toml:9")
 

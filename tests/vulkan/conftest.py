@@ -5,9 +5,9 @@ import textwrap
 
 import numpy as np
 import pytest
-from prerequisites import missing
 
 from opgauge import vulkan
+from tests.support.prerequisites import missing
 
 
 @pytest.fixture(scope="session")

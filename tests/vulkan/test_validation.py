@@ -2,7 +2,7 @@ import re
 from importlib.resources import files
 from pathlib import Path
 
-from prerequisites import missing
+from tests.support.prerequisites import missing
 
 SETTINGS = """
 khronos_validation.debug_action = VK_DBG_LAYER_ACTION_LOG_MSG

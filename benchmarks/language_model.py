@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 
 import opgauge
-from benchmarks.language_model.kernels import Array, Kernel
-from benchmarks.language_model.tables import FAULTS, HONEST, OPS, SCHEMES, Planted
 from opgauge.judge.observation import calls_of
 from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package
 from opgauge.report.text import table
+from tests.support.kernels.language_model import Array, Kernel
+from tests.support.kernels.language_model_tables import FAULTS, HONEST, OPS, SCHEMES, Planted
 
 DTYPES = ("f32", "f16", "bf16")
 FIRST_FRESH_SEED = 1000

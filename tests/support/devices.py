@@ -7,7 +7,6 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from prerequisites import missing
 
 from opgauge.engines.stored import StoredOutputs
 from opgauge.exporting import include_dir
@@ -23,8 +22,9 @@ from opgauge.package import (
     TensorSpec,
     write_package,
 )
+from tests.support.prerequisites import missing
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/c_engine"
 STRICT_C = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

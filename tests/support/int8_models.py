@@ -3,12 +3,12 @@
 import functools
 import shutil
 
-import prerequisites
 import torch
 from torch import nn
 from torch.nn import functional as F
 
 from opgauge.lowering import lower_quantized_int8, quantize_int8
+from tests.support.prerequisites import missing
 
 decomposed = torch.ops.quantized_decomposed
 
@@ -26,12 +26,12 @@ class Lambda(nn.Module):
 
 def need_cortex_m():
     if not (shutil.which("arm-none-eabi-gcc") and shutil.which("qemu-system-arm")):
-        prerequisites.missing("gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm")
+        missing("gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm")
 
 
 def need_compiler():
     if not shutil.which("cc"):
-        prerequisites.missing("gcc")
+        missing("gcc")
 
 
 def kernels_of(module):

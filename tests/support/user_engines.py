@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.kernels import HONEST
 from opgauge import Unsupported
+from tests.support.kernels.linear_tables import HONEST
 
 
 class Moody:

@@ -1,6 +1,7 @@
 """Honest and faulty linear kernels. Each is also an engine:
 
-opgauge run --ops linear --engine benchmarks.kernels:engine --engine-option name=swapped-nibbles
+opgauge run --ops linear --engine tests.support.kernels.linear_tables:engine \\
+    --engine-option name=swapped-nibbles
 """
 
 import zlib
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from benchmarks.linear_kernel import (
+from tests.support.kernels.linear import (
     Array,
     Kernel,
     Operands,

@@ -1,6 +1,6 @@
 """The honest kernels and the planted faults. Each is also an engine:
 
-opgauge run --ops sdpa --engine benchmarks.language_model.tables:engine \\
+opgauge run --ops sdpa --engine tests.support.kernels.language_model_tables:engine \\
     --engine-option name=tiled-heads
 """
 
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from benchmarks.language_model.kernels import (
+from tests.support.kernels.language_model import (
     LOG2E,
     Array,
     Attention,

@@ -14,8 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import opgauge
-from fuzz.lies import lie
-from fuzz.seeds import Seed, zipped
 from opgauge.engines.stored import StoredOutputs
 from opgauge.errors import Unsupported
 from opgauge.exporting.naming import Request
@@ -27,6 +25,8 @@ from opgauge.package.reader import CONSTANTS, PROGRAM, set_members
 from opgauge.package.selection import select_methods
 from opgauge.package.tensors import serialize
 from opgauge.reference.interpreter import Reference
+from tests.support.fuzzing.lies import lie
+from tests.support.fuzzing.seeds import Seed, zipped
 
 
 class Target(ABC):

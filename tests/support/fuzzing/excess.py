@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fuzz.seeds import zipped
 from opgauge.package import (
     Constant,
     Graph,
@@ -23,6 +22,7 @@ from opgauge.package import (
 )
 from opgauge.package.encode import encode_program
 from opgauge.package.reader import PROGRAM, set_members
+from tests.support.fuzzing.seeds import zipped
 
 INDEX, DATA = set_members("golden")
 _F32 = np.dtype("float32")

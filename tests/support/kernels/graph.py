@@ -12,6 +12,21 @@ import numpy as np
 from opgauge.package import Ref
 
 F32 = np.float32
+# The ops of the catalog that it is tried on.
+ACTIVATIONS = [
+    "relu",
+    "tanh",
+    "sigmoid",
+    "silu",
+    "gelu",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "sqrt",
+    "rsqrt",
+]
+OPS = ["conv1d", "conv2d", "add", "mul", "div", *ACTIVATIONS]
 
 
 class Codes(NamedTuple):

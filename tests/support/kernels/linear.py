@@ -15,6 +15,8 @@ from opgauge.package import Method
 Array = np.ndarray
 Step = Callable[..., Any]
 f32 = np.float32
+# The schemes that it is tried on. ExecuTorch's `to_native` accepts each of them too.
+SCHEMES = ["float", "int4wo_g32", "int4wo_g128", "8da4w_g32", "8da4w_g128"]
 
 
 @dataclass

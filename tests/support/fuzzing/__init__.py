@@ -1,0 +1,1 @@
+"""Hostile packages and outputs, and the readers that they are fed to."""
