@@ -11,9 +11,9 @@ from pathlib import Path
 import torch
 
 import opgauge
-from opgauge.engines import executorch_lowering as lowering
-from opgauge.engines.executorch_cache import ProgramCache, fetch, store
-from opgauge.engines.torch_program import example_inputs, rebuild
+from opgauge.engines.executorch import lowering
+from opgauge.engines.executorch.cache import ProgramCache, fetch, store
+from opgauge.engines.helpers.torch_program import example_inputs, rebuild
 from opgauge.package import Package
 
 OPS = ("linear", "conv2d", "tanh", "add")

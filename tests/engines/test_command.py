@@ -13,7 +13,7 @@ import pytest
 import safetensors.numpy
 
 import opgauge
-from opgauge.engines.command import CommandEngine
+from opgauge.engines.running.command import CommandEngine
 from opgauge.judge.observation import NoOutputs, calls_of
 from opgauge.package import Package
 from tests.support.devices import negations

@@ -6,7 +6,7 @@ from opgauge.engines import c
 from opgauge.engines.c import CEngine
 from opgauge.engines.cortex_m import CortexMEngine
 from opgauge.engines.int8 import Int8Engine
-from opgauge.engines.worker import run_method
+from opgauge.engines.running.worker import run_method
 from opgauge.errors import Unsupported, UsageError
 from opgauge.package import Package
 from tests.support.helpers import judge, tiny_package

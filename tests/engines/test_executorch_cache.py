@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from opgauge.engines import executorch_cache
-from opgauge.engines.executorch_cache import Lowered, ProgramCache, fetch, store
+from opgauge.engines.executorch import cache as executorch_cache
+from opgauge.engines.executorch.cache import Lowered, ProgramCache, fetch, store
 from opgauge.package import Package
 from tests.support.helpers import linear_package
 

@@ -5,9 +5,9 @@ import torch
 from executorch.backends.xnnpack import xnnpack_preprocess
 
 from opgauge import Unsupported
-from opgauge.engines import executorch_lowering as lowering
-from opgauge.engines.executorch_screen import screen
-from opgauge.engines.export_shortcuts import CHECKED_RELEASE, export_shortcuts
+from opgauge.engines.executorch import lowering
+from opgauge.engines.executorch.export_shortcuts import CHECKED_RELEASE, export_shortcuts
+from opgauge.engines.executorch.screen import screen
 from opgauge.package import Package
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import opgauge
-from opgauge.engines.host import describe_cpu
+from opgauge.engines.running.host import describe_cpu
 from opgauge.package import Call, Dim, Package, SampleSet, write_package
 from tests.support.helpers import tiny_package
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from opgauge import Unsupported
+from opgauge.engines.helpers.torch_program import rebuild
 from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.engines.torch import TorchEngine
-from opgauge.engines.torch_program import rebuild
 from opgauge.package import Graph, Method, Node, Output, Ref
 from tests.support.helpers import spec
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from opgauge.engines.stored import StoredOutputs
+from opgauge.engines.running.stored import StoredOutputs
 from opgauge.exporting import include_dir
 from opgauge.package import (
     Call,

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from opgauge.engines.isolated import IsolatedEngine
-from opgauge.engines.stored import StoredOutputs
+from opgauge.engines.running.isolated import IsolatedEngine
+from opgauge.engines.running.stored import StoredOutputs
 from opgauge.errors import UsageError
 from opgauge.judge.observation import Outcome
 from opgauge.package import Package
@@ -50,7 +50,7 @@ def choose_sources(
     if outputs is not None:
         sources[StoredOutputs(Path(outputs))] = ["--outputs", str(outputs)]
     if command is not None:
-        from opgauge.engines.command import CommandEngine
+        from opgauge.engines.running.command import CommandEngine
 
         program = CommandEngine(command, timeout, verbose)
         sources[program] = ["--command", program.text, *patience]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opgauge.engines import int8, w8a32
-from opgauge.engines.options import flag
+from opgauge.engines.helpers.options import flag
 from opgauge.engines.protocol import Kernel
 from opgauge.errors import Unsupported
 from opgauge.lowering.c.builds import Build, HostBuild

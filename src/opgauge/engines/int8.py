@@ -3,8 +3,8 @@
 import torch
 from torch.fx import GraphModule
 
+from opgauge.engines.helpers.torch_program import as_kernel, example_inputs, rebuild
 from opgauge.engines.protocol import Kernel
-from opgauge.engines.torch_program import as_kernel, example_inputs, rebuild
 from opgauge.errors import Unsupported
 from opgauge.lowering.int8.aten import QUANTIZE
 from opgauge.lowering.int8.manager import PassManager

@@ -31,7 +31,9 @@ _BUILT_IN = {
         ("onnxruntime", "onnxruntime", "onnx"),
     ),
     "portable": _Known(
-        "opgauge.engines.executorch:PortableEngine", "ExecuTorch's portable kernels", _EXECUTORCH
+        "opgauge.engines.executorch.engine:PortableEngine",
+        "ExecuTorch's portable kernels",
+        _EXECUTORCH,
     ),
     "reference": _Known(
         "opgauge.engines.reference:ReferenceEngine", "opgauge's float64 reference, in NumPy"
@@ -40,7 +42,9 @@ _BUILT_IN = {
     "vulkan": _Known("opgauge.engines.vulkan:VulkanEngine", "opgauge's compute shaders"),
     "w8a32": _Known("opgauge.engines.w8a32:W8A32Engine", "opgauge's fused W8A32 ops, in PyTorch"),
     "xnnpack": _Known(
-        "opgauge.engines.executorch:XnnpackEngine", "ExecuTorch's XNNPACK delegate", _EXECUTORCH
+        "opgauge.engines.executorch.engine:XnnpackEngine",
+        "ExecuTorch's XNNPACK delegate",
+        _EXECUTORCH,
     ),
 }
 

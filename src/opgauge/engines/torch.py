@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
+from opgauge.engines.helpers.torch_vetting import vet
 from opgauge.engines.protocol import Kernel
 from opgauge.engines.torch_ops import call, tensor
-from opgauge.engines.torch_vetting import vet
 from opgauge.package import Method
 from opgauge.package.dtypes import Array
 from opgauge.torch_bridge import to_numpy, to_torch, torch_dtype

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from opgauge import vulkan
-from opgauge.engines.options import flag
+from opgauge.engines.helpers.options import flag
 from opgauge.engines.protocol import Kernel
 from opgauge.errors import Unsupported
 from opgauge.package import Method, PackedWeight

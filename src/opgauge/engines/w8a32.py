@@ -6,8 +6,8 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
 
+from opgauge.engines.helpers.torch_program import as_kernel, example_inputs, rebuild
 from opgauge.engines.protocol import Kernel
-from opgauge.engines.torch_program import as_kernel, example_inputs, rebuild
 from opgauge.errors import Unsupported
 from opgauge.lowering.w8a32 import W8A32Warning, fuse_w8a32, ops
 from opgauge.lowering.w8a32.fusion import DEQUANTIZE, is_dequantize

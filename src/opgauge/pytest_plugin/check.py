@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock
 
 import opgauge
-from opgauge.engines.command import split_command
+from opgauge.engines.running.command import split_command
 from opgauge.errors import OpgaugeError, UsageError, unknown_name
 from opgauge.files import cache_folder
 from opgauge.package.selection import find_packages, select_methods

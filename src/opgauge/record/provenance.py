@@ -9,11 +9,11 @@ from pathlib import Path
 from opgauge.record.selection import digest
 
 VERSION = 1
-_SOURCES = (
-    *("catalog/**/*.py", "package/*.py", "record/*.py", "torch_bridge.py"),
-    *("lowering/*/quantizer.py", "lowering/graphs.py", "lowering/int8/aten.py"),
-    *("lowering/int8/calibration.py", "lowering/w8a32/arithmetic.py"),
-    *("lowering/w8a32/layers.py", "lowering/w8a32/ops.py"),
+# Everything of ours whose code decides those bytes. A test holds it to the imports.
+SOURCES = (
+    *("catalog/**/*.py", "package/**/*.py", "record/**/*.py", "torch_bridge.py"),
+    *("lowering/graphs.py", "lowering/w8a32/*.py"),
+    *("lowering/int8/aten.py", "lowering/int8/calibration.py", "lowering/int8/quantizer.py"),
 )
 _LIBRARIES = ("opgauge", "torch", "torchao", "numpy", "ml_dtypes", "flatbuffers")
 
@@ -26,7 +26,7 @@ def hash_files(files: Iterable[Path]) -> str:
 @cache
 def source_hash() -> str:
     root = Path(__file__).parent.parent
-    return hash_files(file for glob in _SOURCES for file in root.glob(glob))
+    return hash_files(file for glob in SOURCES for file in root.glob(glob))
 
 
 @cache

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import opgauge
-from opgauge.engines.stored import StoredOutputs
+from opgauge.engines.running.stored import StoredOutputs
 from opgauge.errors import Unsupported
 from opgauge.exporting.naming import Request
 from opgauge.exporting.tensor_files import write_tensor

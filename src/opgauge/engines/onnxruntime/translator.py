@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from opgauge.discovery import declared
-from opgauge.engines.limits import require_modest
+from opgauge.engines.helpers.limits import require_modest
 from opgauge.errors import Unsupported
 from opgauge.package import Method, Node, PackedWeight, Ref, TensorSpec
 from opgauge.package.dtypes import Array, DType

@@ -13,10 +13,10 @@ from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir.backend.utils import get_delegates
 
-from opgauge.engines.executorch_cache import Lowered
-from opgauge.engines.executorch_rewrites import as_xnnpack_expects
-from opgauge.engines.export_shortcuts import export_shortcuts
-from opgauge.engines.torch_program import dynamic_shapes, example_inputs, rebuild
+from opgauge.engines.executorch.cache import Lowered
+from opgauge.engines.executorch.export_shortcuts import export_shortcuts
+from opgauge.engines.executorch.rewrites import as_xnnpack_expects
+from opgauge.engines.helpers.torch_program import dynamic_shapes, example_inputs, rebuild
 from opgauge.errors import Unsupported, one_line
 from opgauge.package import Method
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from opgauge.engines.spool import Spool
+from opgauge.engines.running.spool import Spool
 from opgauge.errors import UsageError
 from opgauge.exporting.naming import Request
 from opgauge.exporting.returned import Returned

@@ -18,9 +18,9 @@ os.environ["EXECUTORCH_PYBINDINGS_TENSOR_OUTPUT"] = "executorch"  # read when th
 import numpy as np
 from executorch.runtime import Runtime
 
-from opgauge.engines.executorch_cache import Lowered, ProgramCache, fetch, store, versions
-from opgauge.engines.executorch_screen import screen
-from opgauge.engines.options import flag
+from opgauge.engines.executorch.cache import Lowered, ProgramCache, fetch, store, versions
+from opgauge.engines.executorch.screen import screen
+from opgauge.engines.helpers.options import flag
 from opgauge.engines.protocol import Kernel
 from opgauge.errors import Unsupported, UsageError
 from opgauge.forks import run_in_forks
@@ -102,7 +102,7 @@ class _ExecuTorchEngine:
             return
         gc.disable()  # the imports make a million objects and no garbage
         try:
-            from opgauge.engines.executorch_lowering import lower, warm_up
+            from opgauge.engines.executorch.lowering import lower, warm_up
 
             warm_up(self._xnnpack)
         finally:

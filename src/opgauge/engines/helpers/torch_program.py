@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from opgauge.engines.limits import require_modest
+from opgauge.engines.helpers.limits import require_modest
+from opgauge.engines.helpers.torch_vetting import vet
 from opgauge.engines.protocol import Kernel
 from opgauge.engines.torch_ops import argument, resolve
-from opgauge.engines.torch_vetting import vet
 from opgauge.errors import Unsupported
 from opgauge.package import Dim, Method, Node, PackedWeight, TensorSpec
 from opgauge.package.dtypes import Array

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from opgauge.engines.limits import require_modest
+from opgauge.engines.helpers.limits import require_modest
 from opgauge.engines.torch_ops import call, resolve
 from opgauge.errors import Unsupported, one_line
 from opgauge.package import AffineGroup, Method, TensorSpec

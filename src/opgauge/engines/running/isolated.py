@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opgauge.engines.host import describe_cpu
 from opgauge.engines.registry import locate
-from opgauge.engines.spool import Spool
+from opgauge.engines.running.host import describe_cpu
+from opgauge.engines.running.spool import Spool
 from opgauge.errors import OpgaugeError, UsageError
 from opgauge.judge.observation import NoOutputs, Outcome
 from opgauge.package import Package
@@ -30,7 +30,7 @@ class IsolatedEngine:
 
     def start(self) -> Child:
         if self._worker is None:
-            self._worker = Child("opgauge.engines.worker", {}, self._verbose)
+            self._worker = Child("opgauge.engines.running.worker", {}, self._verbose)
             search_path = [*sys.path, os.getcwd()]
             self._worker.send((self.name, self._target, self._options, search_path))
             try:

@@ -11,14 +11,18 @@ from pathlib import Path
 
 import numpy as np
 
+import opgauge
 from opgauge.files import atomic_write, cache_folder
 from opgauge.package import Method, PackedWeight
 
 _LIBRARIES = ("executorch", "torch", "torchao")
-# Everything of ours whose code decides what a method lowers to.
-_SOURCES = (
-    *(f"engines/{name}.py" for name in ("executorch_*", "export_shortcuts", "limits", "torch_*")),
-    "package/packed.py",
+# Everything of ours whose code decides what a method lowers to. A test holds it to the imports.
+SOURCES = (
+    "engines/executorch/*.py",
+    "engines/helpers/limits.py",
+    "engines/helpers/torch_*.py",
+    "engines/torch_ops.py",
+    "package/**/*.py",
     "torch_bridge.py",
 )
 
@@ -39,8 +43,8 @@ class ProgramCache:
     """An entry is a checksum, a line of JSON and the program. A damaged one counts as absent."""
 
     def __init__(self, recipe: Mapping[str, object]) -> None:
-        root = Path(__file__).parents[1]
-        sources = [file.read_text("utf-8") for glob in _SOURCES for file in sorted(root.glob(glob))]
+        root = Path(opgauge.__file__).parent
+        sources = [file.read_text("utf-8") for glob in SOURCES for file in sorted(root.glob(glob))]
         self._recipe = json.dumps([recipe, versions(), sources]).encode()
         self._folder = cache_folder() / "executorch"
         try:

@@ -8,9 +8,9 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from opgauge.engines.program import Ending, run_program
-from opgauge.engines.spool import Spool
-from opgauge.engines.stored import OutputsReader, requests
+from opgauge.engines.running.program import Ending, run_program
+from opgauge.engines.running.spool import Spool
+from opgauge.engines.running.stored import OutputsReader, requests
 from opgauge.errors import PackageError, UsageError, unknown_name
 from opgauge.exporting.folder import FORMATS, write_export
 from opgauge.exporting.naming import Request
