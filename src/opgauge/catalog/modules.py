@@ -7,6 +7,7 @@ import torch
 
 from opgauge.catalog.layers import Layer
 from opgauge.catalog.types import Example
+from opgauge.native_ops import rope
 from opgauge.package.dtypes import Array, DType
 from opgauge.torch_bridge import to_torch
 
@@ -20,6 +21,21 @@ class Call(torch.nn.Module):
         return self.function(*inputs)
 
 
+class Rope(torch.nn.Module):
+    def __init__(self, frequencies: Array, interleaved: bool, scale: float) -> None:
+        super().__init__()
+        self.register_buffer("inv_freq", to_torch(frequencies))
+        self.interleaved, self.scale = interleaved, scale
+
+    def forward(self, x: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+        turned: torch.Tensor = rope(x, positions, self.inv_freq, self.interleaved, self.scale)
+        return turned
+
+
+def parameter(array: Array, dtype: DType) -> torch.nn.Parameter:
+    return torch.nn.Parameter(to_torch(array.astype(dtype)), requires_grad=False)
+
+
 def convolution(layer: Layer, dtype: DType, groups: int = 1, **options: Any) -> torch.nn.Module:
     """`layer.weight` is [out, in / groups, taps...]."""
     outputs, inputs, *taps = layer.weight.shape
@@ -29,8 +45,7 @@ def convolution(layer: Layer, dtype: DType, groups: int = 1, **options: Any) -> 
     )
     for name, array in layer._asdict().items():
         if array is not None:
-            parameter = torch.nn.Parameter(to_torch(array.astype(dtype)), requires_grad=False)
-            setattr(module, name, parameter)
+            setattr(module, name, parameter(array, dtype))
     return module
 
 

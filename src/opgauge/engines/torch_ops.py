@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from opgauge.errors import Unsupported
+from opgauge.native_ops import NATIVE_OPS
 from opgauge.package import Graph, Node, PackedWeight, Ref
 from opgauge.package.dtypes import Array
 from opgauge.torch_bridge import to_torch, torch_dtype
@@ -65,6 +66,8 @@ def _is_pure(namespace: str, name: str, op: Any) -> bool:
 
 @cache
 def resolve(target: str) -> Callable[..., Any]:
+    if target in NATIVE_OPS:
+        return NATIVE_OPS[target]  # type: ignore[no-any-return]
     match target.split("."):
         case ["operator" | "_operator", name] if _SIZE_ARITHMETIC.fullmatch(name):
             return getattr(operator, name)  # type: ignore[no-any-return]

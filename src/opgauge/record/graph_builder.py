@@ -8,6 +8,7 @@ import torch
 
 from opgauge.catalog.types import QuantizedWeight
 from opgauge.errors import OpgaugeError
+from opgauge.native_ops import stored_name
 from opgauge.package import AffineGroup, Constant, Graph, Method, Node, Output, Ref, TensorSpec
 from opgauge.package.dtypes import Array, DType
 from opgauge.package.graph import ConstantKind, OutputKind
@@ -125,7 +126,7 @@ class GraphBuilder:
         copying = twin(call.op, f"{call.op._opname}_copy") if call.op.is_view else None
         if copying is not None and not listed and (alias := _alias(call)):
             self._aliases[name] = alias
-        node = Node(name, str(copying or call.op), args, outputs)
+        node = Node(name, stored_name(copying or call.op), args, outputs)
         self._nodes.append(node)
         self._specs.update(zip(names, map(_spec, call.results), strict=True))
         self.computed.update(names)

@@ -11,7 +11,7 @@ from opgauge.record.selection import digest
 VERSION = 1
 # Everything of ours whose code decides those bytes. A test holds it to the imports.
 SOURCES = (
-    *("catalog/**/*.py", "package/**/*.py", "record/**/*.py", "torch_bridge.py"),
+    *("catalog/**/*.py", "package/**/*.py", "record/**/*.py", "native_ops.py", "torch_bridge.py"),
     *("lowering/graphs.py", "lowering/w8a32/*.py"),
     *("lowering/int8/aten.py", "lowering/int8/calibration.py", "lowering/int8/quantizer.py"),
 )

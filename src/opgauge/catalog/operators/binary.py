@@ -1,4 +1,4 @@
-"""`add`, `mul` and `div` of two tensors, whose scales and zero points differ."""
+"""`add`, `sub`, `mul` and `div` of two tensors, whose scales and zero points differ."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -41,6 +41,12 @@ def _zero_divisor(rng: Rng) -> tuple[Array, Array]:
     return first, second
 
 
+def _nearly_equal(rng: Rng) -> tuple[Array, Array]:
+    """The difference is exact, and is lost if an operand is narrowed first."""
+    first = normal(rng, 13, 67)
+    return first, first * (1 + np.ldexp(normal(rng, 13, 67), rng.integers(-22, -3, first.shape)))
+
+
 def _mild(first: Array, second: Array, name: str) -> list[Array]:
     """The same ranges, but with the largest results taken out, which then saturate."""
     results = {"add": np.add, "mul": np.multiply, "div": np.divide}[name](first, second)
@@ -49,7 +55,14 @@ def _mild(first: Array, second: Array, name: str) -> list[Array]:
     return [np.where(mild, x, x[mild][0]) for x in (first, second)]
 
 
-def _case(op: str, name: str, operands: Operands, narrow: bool = False, **options: Any) -> Case:
+def _case(
+    op: str,
+    name: str,
+    operands: Operands,
+    narrow: bool = False,
+    alpha: float | None = None,
+    **options: Any,
+) -> Case:
     def build(rng: Rng, dtype: DType) -> Example:
         import torch
 
@@ -57,7 +70,8 @@ def _case(op: str, name: str, operands: Operands, narrow: bool = False, **option
 
         first, second = operands(rng)
         calibration = [_mild(first, second, op)] if narrow else None
-        return example(Call(getattr(torch, op)), dtype, [[first, second]], calibration)
+        function = getattr(torch, op) if alpha is None else partial(getattr(torch, op), alpha=alpha)
+        return example(Call(function), dtype, [[first, second]], calibration)
 
     return Case(name, build, layers=(op,), **options)
 
@@ -71,12 +85,20 @@ def cases(op: str) -> Iterator[Case]:
     yield case("by_column", _random((3, 7, 43), (43,)))
     yield case("outer", _random((29, 1), (1, 37)))
     yield case("one_element", _random((5, 131), (1,)))
-    yield case("out_of_range", _every_code, narrow=True, schemes=("int8",))
+    if op == "sub":
+        # A kernel that exchanges its operands, to broadcast the second, gets the sign wrong.
+        yield case("first_broadcast", _random((43,), (3, 7, 43)))
+        yield case("one_row", _random((13, 37), (1, 37)))
+        yield case("alpha", _random((13, 67), (13, 67)), alpha=3)
+        yield case("alpha_first_broadcast", _random((5, 1, 1), (2, 5, 7, 11)), alpha=-0.375)
+        yield case("nearly_equal", _nearly_equal)
+    else:
+        yield case("out_of_range", _every_code, narrow=True, schemes=("int8",))
     if op == "div":
         yield case("zero_divisor", _zero_divisor, non_finite=True)
 
 
 OPS = [
     Op(name, partial(cases, name), ("f32", "f16", "bf16"), f"a {sign} b, with broadcasting")
-    for name, sign in (("add", "+"), ("mul", "*"), ("div", "/"))
+    for name, sign in (("add", "+"), ("sub", "-"), ("mul", "*"), ("div", "/"))
 ]

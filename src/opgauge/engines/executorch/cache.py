@@ -22,6 +22,7 @@ SOURCES = (
     "engines/helpers/limits.py",
     "engines/helpers/torch_*.py",
     "engines/torch_ops.py",
+    "native_ops.py",
     "package/**/*.py",
     "torch_bridge.py",
 )

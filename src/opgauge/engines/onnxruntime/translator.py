@@ -20,6 +20,8 @@ from opgauge.reference.step import GraphView
 _OPSETS = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
 # A view op is spelled `<op>_copy` where its result can't be an alias.
 _VIEW_COPY = re.compile(r"^(aten\.(?!index_copy|_to_copy)\w+)_copy\.")
+# An op that works in place is spelled `<op>_`, and has the values of the plain one.
+_IN_PLACE = re.compile(r"^(aten\.\w*[^_])_\.")
 _SHAPE_LENGTH = 128  # a longer constant is data, which inference has no use for
 
 Operand = str | Ref | Array  # an ONNX value, a value of the method, or a new constant
@@ -85,8 +87,8 @@ class Translator:
 
     def _translate(self, node: Node) -> None:
         """What has no translation is an error only once it is read: a later op may take it over."""
-        known = translations()
-        translation = known.get(node.op) or known.get(_VIEW_COPY.sub(r"\1.", node.op))
+        known, plain = translations(), _IN_PLACE.sub(r"\1.", node.op)
+        translation = known.get(plain) or known.get(_VIEW_COPY.sub(r"\1.", plain))
         if translation is None:
             raise Unsupported(f"{node.op} has no translation to ONNX")
         names, reason = list(node.defines()), f"the further outputs of {node.op}"

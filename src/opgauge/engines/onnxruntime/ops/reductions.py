@@ -33,5 +33,6 @@ TRANSLATIONS = [
     ("aten.argmin.default", _locate("ArgMin")),
     ("aten.mean.default", _reduce("ReduceMean")),
     ("aten.mean.dim", _reduce("ReduceMean")),
+    ("aten.sum.default", _reduce("ReduceSum")),
     ("aten.sum.dim_IntList", _reduce("ReduceSum")),
 ]

@@ -32,10 +32,24 @@ def _window(t: Translator, node: Node, axes: int) -> dict[str, Any]:
     }
 
 
+def _pool_with_divisor(t: Translator, node: Node, axes: int) -> str:
+    """AveragePool takes no divisor. Padded until every window is whole, its means are rescaled."""
+    x, window = node.args["self"], _window(t, node, axes)
+    sizes, strides, before = window["kernel_shape"], window["strides"], window["pads"][:axes]
+    shape, result = t.shape(x.name), t.shape(node.outputs[0].name)
+    reach = (np.array(result[-axes:]) - 1) * strides + sizes  # to the end of the last window
+    after = np.maximum(reach - before - shape[-axes:], 0)
+    images = t.op("Reshape", t.cast(x, F32), np.array([-1, *shape[-axes - 1 :]]))
+    padded = t.op("Pad", images, np.array([0, 0, *before, 0, 0, *after]))
+    means = t.op("AveragePool", padded, kernel_shape=sizes, strides=strides)
+    scaled = t.op("Mul", means, np.array(math.prod(sizes) / node.args["divisor_override"], F32))
+    return t.cast(t.op("Reshape", scaled, np.array(result)), t.result_dtype(node))
+
+
 def _pool(kind: str, axes: int) -> Translation:
     def translate(t: Translator, node: Node) -> list[str]:
         if node.args.get("divisor_override") is not None:
-            raise Unsupported("ONNX's AveragePool takes no divisor")
+            return [_pool_with_divisor(t, node, axes)]
         x, attributes = node.args["self"], _window(t, node, axes)
         if "count_include_pad" in node.args:
             attributes["count_include_pad"] = int(node.args["count_include_pad"])
