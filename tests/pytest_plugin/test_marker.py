@@ -126,6 +126,33 @@ class Old(unittest.TestCase):
     assert "needs a plain test function" in found["test_old"]
 
 
+def test_an_inconclusive_method_is_skipped_unless_strict_or_alone(run, tmp_path):
+    negations(tmp_path / "tests/p.ptn", "ab")
+    source = """
+import opgauge, pytest
+
+def made_up(path, methods, **options):
+    fields = {"a": {"verdict": "pass"}, "b": {"verdict": "inconclusive", "message": "too wide"}}
+    results = (opgauge.Result(engine="e", package="p", method=m, **fields[m]) for m in methods)
+    return opgauge.Report(tuple(results))
+
+opgauge.check = made_up
+
+@pytest.mark.opgauge(".", engine="e")
+def test_plain(): ...
+
+@pytest.mark.opgauge(".", engine="e", strict=True)
+def test_strict(): ...
+
+@pytest.mark.opgauge(".", engine="e", methods="b")
+def test_alone(): ...
+"""
+    found = run(source)
+    assert found["test_plain[p-b]"] == "skip: inconclusive: too wide"
+    assert found["test_strict[p-b]"].startswith("failure: Failed: inconclusive: too wide")
+    assert found["test_alone[p-b]"].startswith("failure: Failed: the engine has shown nothing")
+
+
 def test_a_slip_in_the_marker_stops_collection_with_one_line(run, tmp_path):
     slips = {
         "engine='torch', op=['linear']": "unknown keyword 'op'; did you mean 'ops'?",

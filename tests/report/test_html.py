@@ -13,7 +13,7 @@ from opgauge.results import Expected, LayerCost, Origin
 from tests.support.browser import chromium, find_chromium
 from tests.support.helpers import edited, judge, linear_package
 from tests.support.large_report import hardest_report
-from tests.support.made_up import hostile_report, report, result
+from tests.support.made_up import hostile_report, in_node, report, result, unsure
 from tests.support.prerequisites import missing
 
 # The luminance of each of some elements' CSS colours, by way of a canvas.
@@ -155,6 +155,31 @@ def test_it_reads_in_light_in_dark_in_grey_and_on_a_phone(visit, run):
     assert page.locator("body").evaluate_all(LUMINANCE, "backgroundColor")[0] > 0.5
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_it_shows_what_is_inconclusive_and_what_a_pass_rests_on(visit):
+    passes = result("copy", resolution=0.0), result("sum", resolution=0.02)
+    page = visit(report(unsure("far", resolution=float("inf")), *passes))
+    expect(page.locator("#outcome")).to_contain_text("median 0.01, coarsest 0.02")
+    expect(page.locator(".cell")).to_have_text("?1✓2")
+    expect(page.locator(".card.inconclusive")).to_contain_text("wider than its outputs")
+    expect(page.locator("#detail")).to_contain_text("An error of any size could pass")
+    page.click(".chip.pass")
+    expect(page.locator(".entry b")).to_have_text(["copy", "sum"])
+    expect(page.locator("#detail")).to_contain_text("Resolution: 0. The outputs must be equal")
+
+
+def test_a_failure_has_its_node_its_inputs_and_positions_in_real_axes(visit, run):
+    profile = replace(run.results[-1].profile, shape=(2, 4, 43))
+    page = visit(report(in_node("up", "a", profile=profile), in_node("down", "b")))
+    expect(page.locator(".card .node")).to_have_text(["in node up", "in node down"])
+    detail = page.locator("#detail")
+    for text in ("In node up, it drops", "int8[17, 64]; M = 2, N = 17, K = 64", "at [1, 0, 16]"):
+        expect(detail).to_contain_text(text)
+    expect(detail.get_by_role("row", name="Input 0")).to_contain_text("-0.75")
+    height = detail.locator(".map").bounding_box()["height"]
+    detail.locator(".map").hover(position={"x": 3, "y": height - 3})
+    expect(detail.locator(".heat figcaption")).to_contain_text("Row [1, 3, :], column 0: ")
 
 
 def test_names_and_messages_stay_text(visit):

@@ -52,6 +52,11 @@ def test_a_merge_names_every_machine_and_counts_a_repeated_result_once():
         ("fail tail", "fail tail bias", "other", False, False),
         ("fail tail", "fail", "other", False, False),
         ("fail", "error", "other", False, False),
+        ("inconclusive", "inconclusive", None, True, True),
+        ("pass", "inconclusive", "worse", True, False),
+        ("fail tail", "inconclusive", "other", True, False),
+        ("inconclusive", "fail tail", "worse", False, False),
+        ("inconclusive", "pass", "better", True, True),
     ],
 )
 def test_against_a_baseline_only_what_is_worse_or_other_fails(

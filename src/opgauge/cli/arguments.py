@@ -125,7 +125,11 @@ def _add_checking(parser: argparse.ArgumentParser, stored_outputs: bool) -> None
 
 def _add_reporting(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what fails the run, and what to write").add_argument
-    add("--strict", action="store_true", help="also fail on 'differs' and 'unsupported'")
+    add(
+        "--strict",
+        action="store_true",
+        help="also fail on 'differs', 'inconclusive' and 'unsupported'",
+    )
     add("--expect", metavar="FILE", help="known verdicts, in TOML: only new ones fail the run")
     add("--write-expect", metavar="FILE", help="write or update such a file from this run")
     add("--json", metavar="FILE", help="write every result, for 'opgauge report' and scripts")

@@ -9,10 +9,10 @@ import pytest
 
 from opgauge.errors import OpgaugeError
 from opgauge.pytest_plugin.check import Check
-from opgauge.report.junit import explanation
+from opgauge.report.explanation import failure_lines
 from opgauge.report.text import printable
-from opgauge.report.topics import headline
-from opgauge.results import Result
+from opgauge.report.topics import verdict_line
+from opgauge.results import UNDECIDED, Result
 
 
 def parameters(marker: pytest.Mark, metafunc: pytest.Metafunc) -> list[Any]:
@@ -48,14 +48,12 @@ class MethodTest:
 
     def conclude(self, result: Result) -> None:
         """Return if the method passed. Otherwise fail, xfail or skip its test."""
-        said = printable(f"{result.verdict}: {headline(result)}")
+        said = printable(verdict_line(result))
         if result.fails(strict=self._check.strict):
-            lines = "\n".join(explanation(result)).split("\n")
-            # The first line is what pytest's short summary shows.
-            pytest.fail("\n".join([said, *map(printable, lines)]), pytrace=False)
-        if result.verdict == "unsupported":
-            if self._is_last_of_none_that_ran():
-                pytest.fail(f"the engine ran no method; this one is {said}", pytrace=False)
+            pytest.fail("\n".join(failure_lines(result)), pytrace=False)
+        if result.verdict in UNDECIDED:
+            if gap := self._nothing_shown():
+                pytest.fail(f"{gap}; this one is {said}", pytrace=False)
             pytest.skip(said)
         if result.verdict != "pass":
             reason = result.expected.reason if result.expected else ""
@@ -69,10 +67,16 @@ class MethodTest:
         except OpgaugeError as error:
             raise pytest.fail.Exception(f"opgauge: {printable(str(error))}", False) from None
 
-    def _is_last_of_none_that_ran(self) -> bool:
-        """A run of nothing but skips must not be green. One test answers for that."""
+    def _nothing_shown(self) -> str | None:
+        """A run of nothing but skips must not be green. The last test answers for that."""
         paths = list(reversed(self._check.methods))
         if (self._path, self._method) != (paths[0], self._check.methods[paths[0]][-1]):
-            return False
-        results = (result for path in paths for result in self._results(path).values())
-        return all(result.verdict == "unsupported" for result in results)
+            return None
+        ran = False
+        for result in (result for path in paths for result in self._results(path).values()):
+            if result.verdict not in UNDECIDED:
+                return None  # at once, so that no further package is judged just for this
+            ran |= result.verdict == "inconclusive"
+        if ran:
+            return "the engine has shown nothing: every method that it ran is inconclusive"
+        return "the engine ran no method"

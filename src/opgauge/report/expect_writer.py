@@ -19,7 +19,7 @@ from opgauge.report.expectations import (
     read_text,
 )
 from opgauge.report.text import printable
-from opgauge.report.topics import headline
+from opgauge.report.topics import headline, in_node
 from opgauge.results import WORST_FIRST, Report, Result
 
 _NEW_FILE = f"""\
@@ -104,5 +104,5 @@ def _entries(results: Sequence[Result]) -> Iterator[dict[str, Any]]:
 
 
 def _reason(result: Result) -> str:
-    texts = ", and ".join(finding.text for finding in result.causes)
+    texts = ", and ".join(finding.text + in_node(finding) for finding in result.causes)
     return f"It {texts}." if texts else headline(result)

@@ -4,8 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from opgauge.report.resolution import resolution_of
 from opgauge.report.text import Line, plural, some_of
-from opgauge.report.topics import Topic, fix, formerly, reason, state, topics, worst_element
+from opgauge.report.topics import (
+    Topic,
+    allowance,
+    fix,
+    formerly,
+    inputs_and_sizes,
+    reason,
+    state,
+    topics,
+    worst_element,
+)
 from opgauge.results import WORST_FIRST, Report, Result
 
 _STYLES = {"fail": "bold red", "error": "bold red"}
@@ -71,7 +82,8 @@ def changes(report: Report, everything: bool) -> list[Block]:
 
 
 def _finding(topic: Topic, results: Sequence[Result], everything: bool) -> Block:
-    example = max(results, key=lambda result: result.outside)  # the likeliest to stand alone
+    # One with more to say, such as a further fault; and then the likeliest to fail when run alone.
+    example = max(results, key=lambda result: (bool(result.details), result.outside))
     title = f"{example.engine}, {plural(len(results), 'method')}: {topic.title}"
     reruns = (results if everything and not topic.cause else [example]) if example.rerun else []
     body = [Line(_INDENT + text) for text in _body(topic, results, example, everything)]
@@ -88,7 +100,8 @@ def _body(
     topic: Topic, results: Sequence[Result], example: Result, everything: bool
 ) -> Iterator[str]:
     if topic.cause:
-        texts = Counter(f.text for result in results for f in result.causes if f.id == topic.cause)
+        found = (finding for result in results for finding in result.causes)
+        texts = Counter(f.text for f in found if (f.id, f.node) == (topic.cause, topic.node))
         shown = texts.most_common(None if everything else 1)
         hidden = len(texts) - len(shown)
         more = f" ({plural(hidden, 'other form')} elsewhere)" if hidden else ""
@@ -96,16 +109,16 @@ def _body(
         if advice := fix(topic.cause):
             yield f"Fix: {advice}"
     yield from _methods([result.key for result in results], everything)
-    first, *rest = example.message.split("\n")
-    if first != topic.title:
-        yield f"In {example.method}, {first}{'' if rest else '.'}"
-    yield from (_INDENT + line for line in (rest if everything else rest[-_MESSAGE_LINES:]))
-    if example.worst and (everything or not topic.cause):
-        yield worst_element(example.worst)
-    if example.details:
-        yield " ".join(example.details)
-    if example.note:
-        yield f"Note: {example.note}"
+    # The example comes last, as the accuracy below is its own. Like errors are said only once.
+    others = [result for result in results if result is not example] if everything else []
+    several = everything and len({result.package for result in results}) > 1
+    for lines in dict.fromkeys(
+        tuple(
+            _particulars(topic, r, f"{r.package} {r.method}" if several else r.method, everything)
+        )
+        for r in (*others, example)
+    ):
+        yield from lines
     if (own := example.accuracy) and (topic.verdict == "differs" or not topic.cause):
         measured = [result.accuracy for result in results if result.accuracy]
         broken = sum(not accuracy.ratio_rule_holds for accuracy in measured)
@@ -114,6 +127,25 @@ def _body(
             f"RMS error against precise: {own.engine:.2g}, where golden has {own.golden:.2g}. "
             f"The ratio rule {rule}."
         )
+
+
+def _particulars(topic: Topic, result: Result, name: str, everything: bool) -> Iterator[str]:
+    """What went wrong in one method, on which inputs, and where."""
+    first, *rest = result.message.split("\n")
+    if first and first != topic.title:
+        yield f"In {name}, {first}{'' if rest or first.endswith('.') else '.'}"
+    yield from (_INDENT + line for line in (rest if everything else rest[-_MESSAGE_LINES:]))
+    if inputs := inputs_and_sizes(result):
+        yield f"Inputs of {name}: {inputs}."
+    if result.worst:
+        yield worst_element(result.worst)
+    if result.details:
+        yield " ".join(result.details)
+    yield from (f"It {allowance(finding)}." for finding in result.allowed)
+    if result.verdict == "inconclusive" and result.resolution is not None:
+        yield resolution_of(result.resolution)
+    if result.note:
+        yield f"Note: {result.note}"
 
 
 def _methods(keys: Sequence[tuple[str, str, str]], everything: bool) -> list[str]:

@@ -20,6 +20,7 @@ from typing import Any
 from opgauge.files import atomic_write
 from opgauge.judge.cause import causes
 from opgauge.report.json_file import plain
+from opgauge.report.resolution import resolution_of_passes
 from opgauge.report.summary import summarize
 from opgauge.report.text import printable, printable_lines
 from opgauge.report.topics import Topic, reason, topics
@@ -77,12 +78,15 @@ def _json(value: Any) -> str:
     return text.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026")
 
 
+def _details(result: Result) -> dict[str, Any]:
+    """Empty fields are left out to save room. A resolution of 0 is not empty: it means exact."""
+    fields = {key: value for key, value in vars(result).items() if key not in _IN_INDEX}
+    return {key: value for key, value in fields.items() if value or isinstance(value, float)}
+
+
 def _packed(results: Sequence[Result], room: int) -> str:
     """Heat maps are made coarser until they fit in `room`, those of passes first."""
-    details = [
-        _visible(plain({k: v for k, v in vars(result).items() if v and k not in _IN_INDEX}))
-        for result in results
-    ]
+    details = [_visible(plain(_details(result))) for result in results]
     profiles: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
     for result, own in zip(results, details, strict=True):
         profiles[result.verdict == "pass"] += [own["profile"]] if result.profile else []
@@ -136,6 +140,7 @@ def _index(report: Report, strict: bool) -> dict[str, Any]:
         "passed": report.passed(strict=strict),
         "shard": next((f"{s.number} of {s.count}" for s in report.shards if report.partial), None),
         "gaps": report.gaps(),
+        "resolution": " ".join(resolution_of_passes(report.results)),
         "gone": report.gone,
         "unmatched": report.unmatched,
         "versions": report.versions,

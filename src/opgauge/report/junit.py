@@ -2,19 +2,19 @@
 
 import os
 import xml.etree.ElementTree as ET
-from collections.abc import Iterator
 from pathlib import Path
 
 from opgauge.files import atomic_write
+from opgauge.report.explanation import explanation
 from opgauge.report.text import printable, printable_lines
-from opgauge.report.topics import allowance, fix, formerly, headline, reason, worst_element
+from opgauge.report.topics import reason, verdict_line
 from opgauge.results import Report, Result
 
 _TOTALS = {"tests": "", "failures": "/failure", "errors": "/error", "skipped": "/skipped"}
 
 
 def write_junit(report: Report, path: str | os.PathLike[str], *, strict: bool = False) -> None:
-    """What fails the run is a failure or an error. What is known or unsupported is skipped."""
+    """What fails the run is a failure or an error. What is known or undecided is skipped."""
     root = ET.Element("testsuites", name="opgauge")
     suites: dict[tuple[str, str], ET.Element] = {}
     for result in report.results:
@@ -47,7 +47,7 @@ def _add(parent: ET.Element, tag: str, /, text: str = "", **attributes: str) -> 
 
 def _add_case(suite: ET.Element, result: Result, strict: bool) -> None:
     case = _add(suite, "testcase", classname=suite.attrib["name"], name=result.method)
-    text, message = "\n".join(explanation(result)), f"{result.verdict}: {headline(result)}"
+    text, message = "\n".join(explanation(result)), verdict_line(result)
     if result.fails(strict=strict):
         tag = "error" if result.verdict == "error" else "failure"
         _add(case, tag, text, message=message, type=" ".join(result.cause_ids) or result.verdict)
@@ -56,24 +56,7 @@ def _add_case(suite: ET.Element, result: Result, strict: bool) -> None:
         _add(case, "skipped", text, message=f"known {message}" + f"; {why}" * bool(why))
     elif result.verdict == "unsupported":
         _add(case, "skipped", message=message)
+    elif result.verdict == "inconclusive":
+        _add(case, "skipped", text, message=message)
     elif text:
         _add(case, "system-out", text if result.verdict == "pass" else f"{message}\n{text}")
-
-
-def explanation(result: Result) -> Iterator[str]:
-    if result.expected and not result.expected.met:
-        yield f"It now passes, though {result.expected.place} expects otherwise."
-    if result.before and result.before.change:
-        yield f"Before: {formerly(result.before)}"
-    for finding in result.causes:
-        yield f"It {finding.text}."
-        if advice := fix(finding.id):
-            yield f"Fix: {advice}"
-    yield from (f"It {allowance(finding)}." for finding in result.allowed)
-    yield from filter(None, [result.message, *result.details])
-    if result.worst:
-        yield worst_element(result.worst)
-    if result.note:
-        yield f"Note: {result.note}"
-    if result.rerun:
-        yield f"Rerun: {result.rerun}"

@@ -8,7 +8,7 @@ from opgauge.report.text import Line, plural, table
 from opgauge.results import WORST_FIRST, LayerCost, Result
 
 _TITLE = "golden against precise / against the unquantized layer, in dB (more is closer)"
-_SHOWN = ("fail", "error", "differs")
+_SHOWN = ("fail", "error", "differs", "inconclusive")
 
 
 def layer_tables(
@@ -76,12 +76,17 @@ def _remarks(results: Sequence[Result]) -> str:
 
 def _tally(model: str, verdicts: Mapping[str, list[Result]]) -> Iterator[Line | str]:
     ran: dict[str, dict[str, bool]] = {}  # by engine and layer, whether it went wrong
+    decided: set[tuple[str, str]] = set()  # engines and layers
     for layer, results in verdicts.items():
         for result in (result for result in results if result.verdict != "unsupported"):
             layers = ran.setdefault(result.engine, {})
             layers[layer] = layers.get(layer, False) or _is_wrong(result)
+            if result.verdict != "inconclusive":
+                decided.add((result.engine, layer))
     for engine, layers in ran.items():
         text = f"{engine} ran {len(layers)} of the {plural(len(verdicts), 'layer')} of {model}"
+        if undecided := sum((engine, layer) not in decided for layer in layers):
+            text += f" ({undecided} inconclusive)"
         if wrong := [layer for layer in layers if layers[layer]]:
             yield Line(f"{text}, and gets {len(wrong)} wrong; the first is {wrong[0]}", "bold red")
         else:

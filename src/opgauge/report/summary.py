@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from opgauge.report.findings import Block, changes, findings
+from opgauge.report.resolution import resolution_of_passes
 from opgauge.report.text import Line, plural, printable, some_of, table
 from opgauge.report.topics import allowance, conclusion
 from opgauge.results import VERDICTS, WORST_FIRST, Report, Result
@@ -58,6 +59,7 @@ class _Summary:
         }
         self._counts = [_counts(report.results, detail) for detail in range(3)]
         self._notes = _notes(report, strict)
+        self._resolution = resolution_of_passes(report.results)
         self._engines = [
             f"{engine}: " + ", ".join(f"{k} {v}" for k, v in facts.items() if k != "cpu_features")
             for engine, facts in report.engines.items()
@@ -77,6 +79,7 @@ class _Summary:
             lines.append(Line(f"... and {plural(hidden, 'more note')}; see --verbose."))
         if shown["engines"]:
             lines += [Line(self._clip(text), "dim") for text in self._engines]
+        lines += [Line(self._clip(text)) for text in self._resolution]
         return [*lines, self._conclusion]
 
     def _section(self, part: str, blocks: list[Block], titles: int, bodies: int) -> Iterator[Line]:
@@ -137,7 +140,7 @@ def _counts(results: Sequence[Result], detail: int) -> list[Line]:
         rows.setdefault(label, Counter())[result.verdict] += 1
     if not rows:
         return []
-    failing_first = sorted(rows.items(), key=lambda row: [not row[1][v] for v in WORST_FIRST[:3]])
+    failing_first = sorted(rows.items(), key=lambda row: [not row[1][v] for v in WORST_FIRST[:4]])
     cells = [[*label, *(counts[v] or "." for v in VERDICTS)] for label, counts in failing_first]
     header, *body = table([[*[""] * len(label), *VERDICTS], *cells], left=len(label))
     return [Line(header, "bold"), *map(Line, body)]

@@ -9,24 +9,32 @@ from opgauge.judge.cause import causes
 from opgauge.results import VERDICTS, Before, Element, Finding, Report, Result, Verdict
 
 _SHAPE = re.compile(r"\[[\d,. ]+\]")  # errors that differ only in a shape are the same error
+# One title for all, since their messages differ in figures and would each make a finding.
+_INCONCLUSIVE = "the data can't tell right from wrong"
 
 
 class Topic(NamedTuple):
     verdict: Verdict
     title: str
     cause: str | None = None
+    node: str | None = None  # the same cause in another node is another topic
 
 
 def topics(result: Result) -> Iterator[Topic]:
     """One for each of its causes, or else one for what is wrong with it. None for a pass."""
+    if result.verdict == "inconclusive":
+        yield Topic(result.verdict, _INCONCLUSIVE)
+        return
     faulty = any(finding.kind == "fault" for finding in result.causes)
     for finding in result.causes:
         verdict = "differs" if faulty and finding.kind == "convention" else result.verdict
-        yield Topic(verdict, f"{finding.id} ({finding.kind})", finding.id)
+        title = f"{finding.id} ({finding.kind}){in_node(finding)}"
+        yield Topic(verdict, title, finding.id, finding.node)
     if result.causes or result.verdict == "pass":
         return
     if result.candidates:
-        title = " or ".join(" with ".join(f.id for f in fit) for fit in result.candidates)
+        fits = (" with ".join(f.id + in_node(f) for f in fit) for fit in result.candidates)
+        title = " or ".join(fits)
         title += ": these methods can't tell them apart"
     elif result.worst is None:  # an error, or a wrong shape
         first_line = result.message.partition("\n")[0]
@@ -41,6 +49,20 @@ def headline(result: Result) -> str:
     return ", ".join(topic.title for topic in topics(result))
 
 
+def verdict_line(result: Result) -> str:
+    why = result.message.partition("\n")[0] if result.verdict == "inconclusive" else ""
+    return f"{result.verdict}: {why or headline(result)}"
+
+
+def in_node(finding: Finding) -> str:
+    return f" in node {finding.node}" if finding.node else ""
+
+
+def deed(finding: Finding) -> str:
+    """What the engine does, as a sentence."""
+    return f"In node {finding.node}, it {finding.text}." if finding.node else f"It {finding.text}."
+
+
 def reason(result: Result) -> str:
     """Why it is known, if that says more than its topic does."""
     said = " ".join(result.expected.reason.split()) if result.expected else ""
@@ -53,6 +75,12 @@ def fix(cause: str) -> str | None:
     return known.fix if known else None
 
 
+def inputs_and_sizes(result: Result) -> str:
+    """Such as "f32[1, 2048]; M = 1, N = 512, K = 2048". Empty if neither is known."""
+    sizes = ", ".join(f"{name} = {size}" for name, size in result.sizes.items())
+    return "; ".join(filter(None, [", ".join(result.inputs), sizes]))
+
+
 def worst_element(element: Element) -> str:
     values = {
         "engine": element.engine,
@@ -61,11 +89,15 @@ def worst_element(element: Element) -> str:
         "precise": element.precise,
     }
     listed = ", ".join(f"{name} {value:.9g}" for name, value in values.items() if value is not None)
-    return f"Worst at {list(element.index)} of {element.output}: {listed}."
+    place = f"{list(element.index)} of {element.output}"
+    if element.inputs:
+        place += ", where the inputs are " if element.inputs[1:] else ", where the input is "
+        place += " and ".join(f"{value:.9g}" for value in element.inputs)
+    return f"Worst at {place}: {listed}."
 
 
 def allowance(finding: Finding) -> str:
-    return f"is allowed {finding.id}: it {finding.text}"
+    return f"is allowed {finding.id}{in_node(finding)}: it {finding.text}"
 
 
 def state(verdict: str, cause_ids: tuple[str, ...]) -> str:

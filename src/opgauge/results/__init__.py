@@ -7,10 +7,19 @@ Verdict: TypeAlias = Literal["pass", "differs", "fail", "error", "unsupported", 
 Rule: TypeAlias = Literal["bound", "ratio"]
 Change: TypeAlias = Literal["added", "worse", "other", "better"]
 
-VERDICTS: tuple[Verdict, ...] = ("pass", "differs", "fail", "error", "unsupported")
-WORST_FIRST: tuple[Verdict, ...] = ("fail", "error", "differs", "unsupported", "pass")
+VERDICTS: tuple[Verdict, ...] = ("pass", "differs", "fail", "error", "unsupported", "inconclusive")
+WORST_FIRST: tuple[Verdict, ...] = (
+    "fail",
+    "error",
+    "differs",
+    "inconclusive",
+    "unsupported",
+    "pass",
+)
+# These say nothing of whether an engine is right, so a run of them alone does not pass.
+UNDECIDED: tuple[Verdict, ...] = ("inconclusive", "unsupported")
 RULES: tuple[Rule, ...] = ("bound", "ratio")
-_SEVERITY = {"pass": 0, "differs": 1, "unsupported": 2, "fail": 3, "error": 3}
+_SEVERITY = {"pass": 0, "differs": 1, "inconclusive": 2, "unsupported": 3, "fail": 4, "error": 4}
 
 
 @dataclass(frozen=True)
@@ -95,10 +104,21 @@ class Before:
         if old is None:
             return cls(None, (), "added")
         ids = old.cause_ids
+        if (old.verdict, new.verdict) == ("fail", "inconclusive"):
+            return cls(old.verdict, ids, "other")  # the fault may only be out of sight
         if step := _SEVERITY[new.verdict] - _SEVERITY[old.verdict]:
             return cls(old.verdict, ids, "worse" if step > 0 else "better")
         same = new.verdict == old.verdict and new.explained_by(ids)
-        return cls(old.verdict, ids, None if same else "other")
+        return cls(old.verdict, ids, None if same and not _moved(old, new) else "other")
+
+
+def _moved(old: "Result", new: "Result") -> bool:
+    """Whether a cause is now in a node that was free of it. Older results name no node."""
+    for finding in new.causes:
+        nodes = {earlier.node for earlier in old.causes if earlier.id == finding.id}
+        if finding.node and nodes and nodes.isdisjoint({finding.node, None}):
+            return True
+    return False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +142,7 @@ class Result:
     # The smallest RMS error, as a share of the outputs' own RMS, that would not have passed.
     resolution: float | None = None
     inputs: tuple[str, ...] = ()  # their dtypes and shapes, such as "f32[1, 2048]"
-    sizes: dict[str, int] = field(default_factory=dict)  # of a product: M, N and K
+    sizes: dict[str, int] = field(default_factory=dict, hash=False)  # of a product: M, N and K
     worst: Element | None = None
     accuracy: Accuracy | None = None
     rerun: str | None = None  # the command that checks just this method again
@@ -207,7 +227,7 @@ class Report:
     unmatched: tuple[str, ...] = ()  # the places of expectations that speak of no method here
 
     def gaps(self) -> list[str]:
-        """What fails the run though no result does: a lost shard, or an engine that ran nothing."""
+        """What fails the run though no result does: a lost shard, or an unproven engine."""
         if self.partial:
             return []
         present: dict[tuple[str, int, str], set[int]] = {}
@@ -221,9 +241,15 @@ class Report:
             for (engine, count, selection), numbers in present.items()
             if len(numbers) < count
         ]
-        ran = {result.engine for result in self.results if result.verdict != "unsupported"}
-        engines = dict.fromkeys(result.engine for result in self.results)
-        return gaps + [f"{engine} ran no method" for engine in engines if engine not in ran]
+        verdicts: dict[str, set[Verdict]] = {}
+        for result in self.results:
+            verdicts.setdefault(result.engine, set()).add(result.verdict)
+        for engine, seen in verdicts.items():
+            if seen == {"unsupported"}:
+                gaps.append(f"{engine} ran no method")
+            elif seen.issubset(UNDECIDED):
+                gaps.append(f"{engine} has shown nothing: every method that it ran is inconclusive")
+        return gaps
 
     def passed(self, *, strict: bool = False) -> bool:
         """Whether nothing failed that was not known to, and nothing is missing."""

@@ -27,6 +27,16 @@ function axes(profile) {
   ];
 }
 
+// A row of the heat map stands for all axes but the last. This gives back its place in them.
+function placeOfRow(shape, row) {
+  const index = [];
+  for (const size of shape.slice(0, -1).reverse()) {
+    index.unshift(row % size);
+    row = Math.floor(row / size);
+  }
+  return `[${index.join(", ")}, :]`;
+}
+
 function cells(profile, marked) {
   const shapes = new Map();
   const add = (key, path) => shapes.set(key, (shapes.get(key) ?? "") + path);
@@ -64,7 +74,8 @@ function heatMap(profile) {
     const y = cell((event.clientY - box.top) / box.height, height);
     const x = cell((event.clientX - box.left) / box.width, width);
     const span = ({ noun, size, step }, at) => {
-      const [first, last] = [at * step, Math.min(size, (at + 1) * step) - 1];
+      const name = (n) => (noun === "row" && profile.shape.length > 2 ? placeOfRow(profile.shape, n) : n);
+      const [first, last] = [at * step, Math.min(size, (at + 1) * step) - 1].map(name);
       return first === last ? `${noun} ${first}` : `${noun}s ${first} to ${last}`;
     };
     const level = parseInt(profile.heat_map[y][x], 36);

@@ -87,10 +87,11 @@ function twinLink(row) {
 
 function explanation(row, { causes = [], allowed = [], candidates = [], details = [], ...more }) {
   const fix = (finding) => report.topics.find((topic) => topic.cause === finding.id)?.fix;
+  const deed = ({ node, text }) => (node ? ["In node ", h("b.id", node), `, it ${text}.`] : `It ${text}.`);
   const cause = (finding, kind) =>
     h(
       `.callout.${{ fault: "fail", convention: "differs" }[kind] ?? "unsupported"}`,
-      h("p", h("b.id", finding.id), h("span.kind", kind), `It ${finding.text}.`),
+      h("p", h("b.id", finding.id), h("span.kind", kind), deed(finding)),
       kind === finding.kind && fix(finding) && h("p", h("b", "Usual fix: "), fix(finding)),
     );
   const line = (label, text) => text && h("p.said", h("b", `${label}: `), text);
@@ -104,11 +105,25 @@ function explanation(row, { causes = [], allowed = [], candidates = [], details 
     verbatim
       ? h("pre.message", [message, ...details].join("\n"))
       : h("p.said", [message, ...details].filter(Boolean).map(sentence).join(" ")),
+    line("Inputs", inputsAndSizes(more)),
+    line("Resolution", resolution(more)),
     expected && line(expected.met ? "Known" : "Now passes", `${expected.reason} (${expected.place})`),
     before?.change && line("In the baseline", [before.verdict ?? "absent", ...before.causes].join(", ")),
     line("The engine notes", note),
     line("Judged by the ratio rule", fallback),
   ];
+}
+
+function inputsAndSizes({ inputs = [], sizes = {} }) {
+  const named = Object.entries(sizes).map(([name, size]) => `${name} = ${size}`);
+  return [inputs.join(", "), named.join(", ")].filter(Boolean).join("; ");
+}
+
+function resolution({ resolution: share }) {
+  if (share == null) return null;
+  if (share === 0) return "0. The outputs must be equal.";
+  if (typeof share === "string") return "none. An error of any size could pass.";
+  return `${number(share, 2)}. An RMS error below that share of the outputs could pass; a larger one would not.`;
 }
 
 function yardstick({ rule, allowed }) {
@@ -138,7 +153,8 @@ function worstElement(worst) {
   const names = { engine: "Engine", reference: "Reference", allowance: "Bound", golden: "Eager", precise: "Precise" };
   const value = (key) => (key === "allowance" ? `± ${number(worst[key])}` : number(worst[key], 9));
   const lines = Object.keys(names).map((key) => worst[key] != null && [names[key], value(key)]);
-  return [table(["", `at [${worst.index.join(", ")}]`], lines), h("p.quiet", `In ${worst.output}.`)];
+  const inputs = worst.inputs.map((x, n) => [worst.inputs.length > 1 ? `Input ${n}` : "Input", number(x, 9)]);
+  return [table(["", `at [${worst.index.join(", ")}]`], [...inputs, ...lines]), h("p.quiet", `In ${worst.output}.`)];
 }
 
 function command(text) {

@@ -3,7 +3,7 @@
 const report = JSON.parse(byId("index").textContent);
 
 // The worst first. Each has a sign of its own, so that colour is never the only difference.
-const SIGNS = { fail: "✕", error: "!", differs: "≈", unsupported: "⊘", pass: "✓" };
+const SIGNS = { fail: "✕", error: "!", differs: "≈", inconclusive: "?", unsupported: "⊘", pass: "✓" };
 const VERDICTS = Object.keys(SIGNS);
 const TAGS = {
   failing: "fails the run",

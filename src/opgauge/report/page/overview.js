@@ -25,7 +25,7 @@ function drawOutcome() {
     ? `${plural(failing, "result")} of ${count(rows.length)} fail${failing === 1 ? "s" : ""} the run`
     : report.passed
       ? `Nothing ${known ? "new " : ""}fails in ${plural(rows.length, "result")}`
-      : "The run is incomplete";
+      : "The run does not show enough";
   const tags = Object.keys(TAGS).slice(1).filter((tag) => tagged(rows, tag).length);
   const link = (tag) =>
     h(`button.badge.${tag}`, { onclick: () => change({ tag }) }, `${count(tagged(rows, tag).length)} ${TAGS[tag]}`);
@@ -43,6 +43,7 @@ function drawOutcome() {
         tags.map(link),
       ),
     ),
+    report.resolution && h("p.quiet.resolution", report.resolution),
     report.gaps.map((gap) => h("p.callout.fail", sign("error"), gap)),
     list(`${plural(report.gone.length, "result")} only in the baseline`, report.gone.map((key) => key.join("  "))),
     list(`${plural(report.unmatched.length, "expectation")} with no method in this run`, report.unmatched),
@@ -65,7 +66,7 @@ function causeCard([topic, some]) {
   const { causes = [], profile, message } = example.details;
   const reasons = [...new Set(some.map((row) => row.details.expected?.reason))];
   const reason = topic.cause ? reasons.length === 1 && reasons[0] : topic.reason;
-  const finding = causes.find((cause) => cause.id === topic.cause);
+  const finding = causes.find((cause) => cause.id === topic.cause && cause.node === topic.node);
   const known = tagged(some, "known").length;
   const text = finding ? `It ${finding.text}.` : (topic.meaning ?? (message !== topic.title && message));
   const engines = [...groupBy(some, (row) => [row.engine.name])];
@@ -75,6 +76,7 @@ function causeCard([topic, some]) {
     h(
       "span.words",
       h("span.title", sign(topic.verdict), h("b", topic.cause ?? topic.title)),
+      topic.node && h("span.node", `in node ${topic.node}`),
       h("span.text", reason || (text && sentence(text))),
       h(
         "span.who",
