@@ -1,0 +1,94 @@
+"""The engine, which runs a graph node by node."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from opgauge.errors import Unsupported
+from opgauge.package import PackedWeight, Ref
+from opgauge.package.dtypes import is_float
+from tests.support.strangers.formats import cast, widen
+from tests.support.strangers.kernel import Kernel
+from tests.support.strangers.ops import OPS
+from tests.support.strangers.ops.quantization import unpack
+from tests.support.strangers.summation import ORDERS
+
+
+@dataclass(frozen=True)
+class Stranger:
+    order: str = "lanes"  # of every sum: a key of ORDERS
+    fma: bool = False
+    distribute: bool = False  # decodes as q * s - zp * s, and not as (q - zp) * s
+    by_group: bool = False  # a linear sums codes, and scales each group's sum
+    round_between: bool = True  # rounds intermediates and decoded weights to their dtype
+    fault: object = None
+    node: int | None = None  # the index in graph.nodes of the only node that has the fault
+
+    def load(self, method):
+        if unknown := {node.op for node in method.graph.nodes} - OPS.keys():
+            raise Unsupported(f"no kernel for {min(unknown)}")
+        return partial(self._run, method)
+
+    def _run(self, method, *inputs):
+        values = {name: method.constant(name) for name in method.constants}
+        values.update(zip(method.graph.inputs, inputs, strict=True))
+        coded = {}
+        with np.errstate(all="ignore"):
+            for index, node in enumerate(method.graph.nodes):
+                hooks = self.fault.hooks if self.fault and self.node in (None, index) else {}
+                self._compute(method, node, hooks, values, coded)
+            specs = method.graph.specs
+            return [np.array(cast(values[x], specs[x].dtype), order="C") for x in method.results]
+
+    def _compute(self, method, node, hooks, values, coded):
+        def dtype_of(name):
+            value = values.get(name)
+            if isinstance(value, PackedWeight):
+                return value.scales.dtype
+            return method.graph.specs[name].dtype if name in method.graph.specs else value.dtype
+
+        def read(position, arg):
+            if isinstance(arg, list):
+                return [read(None, item) for item in arg]
+            if not isinstance(arg, Ref):
+                return arg
+            value = values[arg.name]
+            if isinstance(value, PackedWeight):
+                value = unpack(kernel, value)
+                kernel.coded[position] = kernel.decoded
+            elif arg.name in coded:
+                kernel.coded[position] = coded[arg.name]
+            if not is_float(value.dtype):
+                return value
+            return kernel.step("operand", widen(value), dtype=dtype_of(arg.name))
+
+        first = next(node.refs())
+        given = values[method.graph.inputs[0]]
+        kernel = Kernel(self, hooks, dtype_of(first), first in method.constants, given)
+        outputs = OPS[node.op](kernel, *(read(*arg) for arg in enumerate(node.args.values())))
+        outputs = outputs if isinstance(outputs, tuple) else [outputs]
+        names = list(node.defines())
+        dtypes = [dtype_of(name) for name in names]
+        outputs = [
+            np.asarray(y) if is_float(dtype) else cast(y, dtype)
+            for y, dtype in zip(outputs, dtypes, strict=True)
+        ]
+        outputs = kernel.step("outputs", outputs, dtypes=dtypes)
+        if self.node is not None or not set(names).isdisjoint(method.results):
+            outputs = kernel.step("results", outputs, dtypes=dtypes)
+        for name, y, dtype in zip(names, outputs, dtypes, strict=True):
+            values[name] = cast(y, dtype) if self.round_between or not is_float(dtype) else y
+        # A consumer that went back to the codes would not see a fault in this node's output.
+        if ".dequantize_" in node.op and not (hooks and self.node is not None):
+            coded[names[0]] = kernel.decoded
+
+
+HONEST = {
+    **{order: Stranger(order) for order in ORDERS},
+    **{f"{order}-fma": Stranger(order, fma=True) for order in ORDERS},
+    "distributed": Stranger(distribute=True),
+    "distributed-fma": Stranger(distribute=True, fma=True),
+    "by-group": Stranger(by_group=True),
+    "unrounded": Stranger(round_between=False),
+}
