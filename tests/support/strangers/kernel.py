@@ -67,6 +67,9 @@ class Kernel:
     def decode(self, codes, scales, zero_points):
         self.decoded = Coded(codes.astype(np.int64), scales, np.asarray(zero_points, np.int64))
         codes, scales, zero_points = self.decoded
-        if self.engine.distribute and scales.dtype == F32:
-            return self.multiply_add(codes.astype(F32), scales, -zero_points.astype(F32) * scales)
-        return (codes - zero_points).astype(scales.dtype) * scales
+        plain = (codes - zero_points).astype(scales.dtype) * scales
+        if not self.engine.distribute or scales.dtype != F32:
+            return plain
+        spread = self.multiply_add(codes.astype(F32), scales, -zero_points.astype(F32) * scales)
+        # Under a huge scale one product alone may overflow, which is more than rounding.
+        return np.where(np.isfinite(spread), spread, plain)
