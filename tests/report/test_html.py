@@ -182,6 +182,14 @@ def test_a_failure_has_its_node_its_inputs_and_positions_in_real_axes(visit, run
     expect(detail.locator(".heat figcaption")).to_contain_text("Row [1, 3, :], column 0: ")
 
 
+def test_a_failure_that_has_outgrown_its_ceiling_says_so(visit):
+    grown = result("a", "fail", outgrown="its RMS error is 0.049")
+    page = visit(report(grown, result("b", "fail")))
+    page.select_option("#tag", "outgrown")
+    expect(page.locator(".entry b")).to_have_text(["a"])
+    expect(page.locator("#detail")).to_contain_text("Larger than expected: its RMS error is 0.049")
+
+
 def test_names_and_messages_stay_text(visit):
     page = visit(hostile_report())
     text = "</script><img src=x onerror=alert(1)>]]>&amp; \"'$index [b]\\x1b[2J\\x00\\u202e\\ud800"

@@ -12,12 +12,14 @@ from typing import Any
 
 from opgauge.errors import UsageError, unknown_name
 from opgauge.judge.cause import causes
+from opgauge.report.error_size import CEILING_KEYS, Ceiling
 from opgauge.results import VERDICTS, Expected, Report, Result
 
 VERSION = 1
 TABLE = "expect"
 NAMES = ("engine", "package", "method")
-_KEYS = (*NAMES, "verdict", "causes", "reason", "sometimes")
+_KEYS = (*NAMES, "verdict", "causes", "reason", "sometimes", *CEILING_KEYS)
+_NUMBER = "a plain number, such as 0.004 or 4e-3"
 _HEADER = re.compile(rf"\s*\[\[\s*[\"']?{TABLE}[\"']?\s*\]\]")
 
 
@@ -29,6 +31,7 @@ class Expectation:
     reason: str
     sometimes: bool  # not every method it names, or not on every machine
     place: str
+    ceiling: Ceiling
 
     @cached_property
     def _patterns(self) -> list[re.Pattern[str]]:
@@ -43,6 +46,10 @@ class Expectation:
         )
 
     def describes(self, result: Result) -> bool:
+        return self.has_kind_of(result) and not self.ceiling.breach(result)
+
+    def has_kind_of(self, result: Result) -> bool:
+        """Whether it has the result's verdict and causes, whatever the size of the error."""
         causes_fit = self.causes is None or result.explained_by(self.causes)
         return result.verdict in self.verdicts and causes_fit
 
@@ -56,7 +63,9 @@ def apply_expectations(report: Report, expectations: Sequence[Expectation]) -> R
         entries = (e for e in naming if (e.describes(result) if met else not e.sometimes))
         entry = next(entries, None)
         expected = None if entry is None else Expected(met, entry.reason, entry.place)
-        results.append(replace(result, expected=expected))
+        outgrown = next((e for e in naming if entry is None and e.has_kind_of(result)), None)
+        breach = f"{outgrown.ceiling.breach(result)} ({outgrown.place})" if outgrown else None
+        results.append(replace(result, expected=expected, outgrown=breach))
     unmatched = [] if report.partial else [e.place for e in expectations if e.place not in used]
     return replace(report, results=tuple(results), unmatched=tuple(unmatched))
 
@@ -111,6 +120,8 @@ class _Reader:
                 problem, shown = "this line holds an invisible character", ascii(shown)
             elif problem == "Cannot overwrite a value":
                 problem = f"this key is given twice; does a line [[{TABLE}]] belong above it?"
+            elif shown.partition("=")[0].strip() in CEILING_KEYS:
+                problem = f"a ceiling is {_NUMBER}"
             elif problem == "Invalid value":
                 problem = 'invalid value; text needs "straight quotes"'
             place = ":".join(map(str, [self._path, line, *column]))
@@ -138,7 +149,24 @@ class _Reader:
             entry.get("reason", ""),
             entry.get("sometimes", False),
             f"{self._path}:{start + 1}",
+            self._ceiling(entry, start, verdicts),
         )
+
+    def _ceiling(self, entry: dict[str, Any], start: int, verdicts: Sequence[str]) -> Ceiling:
+        given = {key: entry[key] for key in CEILING_KEYS if key in entry}
+        for key, value in given.items():
+            if type(value) not in (int, float):  # isinstance would take true for 1
+                problem = f"must be {_NUMBER}, with no quotes, not {value!r}"
+            elif not value >= 0:
+                problem = f"must be 0 or more, not {value}"
+            elif key == "max_not_finite" and value > 1:
+                problem = f"is a share of the outputs, from 0 to 1, not {value}"
+            elif {"fail", "differs"}.isdisjoint(verdicts):
+                problem = "has no effect here: only 'fail' and 'differs' have a size"
+            else:
+                continue
+            raise self._slip(f"{key} {problem}", start, key)
+        return Ceiling({CEILING_KEYS[key]: value for key, value in given.items()})
 
     def _words(
         self, entry: dict[str, Any], key: str, start: int, known: Sequence[str] = ()

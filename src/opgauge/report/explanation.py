@@ -37,7 +37,10 @@ def explanation(result: Result) -> Iterator[str]:
     if result.expected and not result.expected.met:
         yield f"It now passes, though {result.expected.place} expects otherwise."
     if result.before and result.before.change:
-        yield f"Before: {formerly(result.before)}"
+        grown = f"; {result.before.growth}" if result.before.growth else ""
+        yield f"Before: {formerly(result.before)}{grown}"
+    if result.outgrown:
+        yield f"It is larger than expected: {result.outgrown}."
     for finding in result.causes:
         yield deed(finding)
         if advice := fix(finding.id):

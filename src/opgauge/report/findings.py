@@ -61,6 +61,9 @@ def changes(report: Report, everything: bool) -> list[Block]:
         if (old := result.before) and old.change:
             word = "CHANGED" if old.change == "other" else old.change.upper()
             text = f"{formerly(old)}, now {state(result.verdict, result.cause_ids)}"
+            if old.growth:
+                same = old.causes == result.cause_ids
+                text = f"still {formerly(old)}, but larger" if same else f"{text}, and larger"
             yield ["worse", "other", "better", "added"].index(old.change), word, result.engine, text
         if result.expected and not result.expected.met:
             yield 2, "NOW PASSES", result.engine, f"update {result.expected.place}"
@@ -72,6 +75,11 @@ def changes(report: Report, everything: bool) -> list[Block]:
         style = ("bold red", "bold yellow", "bold green", "bold")[rank]
         title = Line(f"{word} {engine}, {plural(len(group), 'method')}: {text}", style)
         lines = _methods([result.key for result in group], everything)
+        lines += [
+            f"In {result.method}, {result.before.growth}."
+            for result in (group if everything else group[:1])
+            if result.before and result.before.growth
+        ]
         blocks.append(Block(title, [Line(_INDENT + line) for line in lines], word.lower()))
     for engine in dict.fromkeys(key[0] for key in report.gone):
         gone = [key for key in report.gone if key[0] == engine]
@@ -83,7 +91,7 @@ def changes(report: Report, everything: bool) -> list[Block]:
 
 def _finding(topic: Topic, results: Sequence[Result], everything: bool) -> Block:
     # One with more to say, such as a further fault; and then the likeliest to fail when run alone.
-    example = max(results, key=lambda result: (bool(result.details), result.outside))
+    example = max(results, key=lambda r: (bool(r.outgrown), bool(r.details), r.outside))
     title = f"{example.engine}, {plural(len(results), 'method')}: {topic.title}"
     reruns = (results if everything and not topic.cause else [example]) if example.rerun else []
     body = [Line(_INDENT + text) for text in _body(topic, results, example, everything)]
@@ -135,6 +143,8 @@ def _particulars(topic: Topic, result: Result, name: str, everything: bool) -> I
     if first and first != topic.title:
         yield f"In {name}, {first}{'' if rest or first.endswith('.') else '.'}"
     yield from (_INDENT + line for line in (rest if everything else rest[-_MESSAGE_LINES:]))
+    if result.outgrown:
+        yield f"It is larger than expected: {result.outgrown}."
     if inputs := inputs_and_sizes(result):
         yield f"Inputs of {name}: {inputs}."
     if result.worst:

@@ -160,6 +160,7 @@ def _tags(result: Result, strict: bool) -> list[str]:
         "failing": result.fails(strict=strict),
         "known": result.known,
         "fixed": result.expected is not None and not result.expected.met,
+        "outgrown": result.outgrown is not None,
         str(change): change is not None,
     }
     return [tag for tag, holds in tags.items() if holds]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from opgauge.errors import UsageError
+from opgauge.report.error_size import growth
 from opgauge.report.expectations import apply_expectations, read_expectations
 from opgauge.report.json_file import read_json
 from opgauge.results import Before, Report, Result
@@ -22,7 +23,7 @@ def merge(
     """One report from several, each a `Report` or the path of its JSON file.
 
     `expect` replaces the expectations that the runs were given. With a `baseline`, each result
-    says what it was `before`, and only one that is worse or of another kind can fail the run.
+    says what it was `before`, and only one that is worse, far larger or of another kind can fail.
     """
     listed = [sources] if isinstance(sources, Report | str | os.PathLike) else list(sources)
     if not listed:
@@ -71,6 +72,13 @@ def _facts(descriptions: Iterable[Mapping[str, str]]) -> dict[str, str]:
     return {key: " | ".join(seen) for key, seen in values.items()}
 
 
+def _before(old: Result | None, new: Result) -> Before:
+    before = Before.of(old, new)
+    if old is not None and old.verdict == new.verdict and (grown := growth(old, new)):
+        return replace(before, change="worse", growth=grown)
+    return before
+
+
 def _compare(report: Report, baseline: Report) -> Report:
     old = {result.key: result for result in baseline.results}
     if old.keys().isdisjoint(result.key for result in report.results):
@@ -79,5 +87,5 @@ def _compare(report: Report, baseline: Report) -> Report:
             "the baseline has no engine, package and method in common with these results; "
             f"its engines are: {theirs or 'none'}"
         )
-    results = [replace(r, before=Before.of(old.pop(r.key, None), r)) for r in report.results]
+    results = [replace(r, before=_before(old.pop(r.key, None), r)) for r in report.results]
     return replace(report, results=tuple(results), gone=tuple(old))

@@ -98,6 +98,7 @@ class Before:
     verdict: Verdict | None
     causes: tuple[str, ...]
     change: Change | None
+    growth: str | None = None  # if it is `worse` for its size, by how much
 
     @classmethod
     def of(cls, old: "Result | None", new: "Result") -> "Before":
@@ -147,6 +148,7 @@ class Result:
     accuracy: Accuracy | None = None
     rerun: str | None = None  # the command that checks just this method again
     expected: Expected | None = None
+    outgrown: str | None = None  # how it exceeds the ceiling of an entry that is otherwise true
     before: Before | None = None  # None unless the run was compared with a baseline
     profile: Profile | None = field(default=None, repr=False)
 

@@ -95,7 +95,7 @@ function explanation(row, { causes = [], allowed = [], candidates = [], details 
       kind === finding.kind && fix(finding) && h("p", h("b", "Usual fix: "), fix(finding)),
     );
   const line = (label, text) => text && h("p.said", h("b", `${label}: `), text);
-  const { message, note, fallback, expected, before } = more;
+  const { message, note, fallback, expected, outgrown, before } = more;
   const verbatim = row.verdict === "error" || row.verdict === "unsupported";
   return [
     causes.map((finding) => cause(finding, finding.kind)),
@@ -109,6 +109,8 @@ function explanation(row, { causes = [], allowed = [], candidates = [], details 
     line("Resolution", resolution(more)),
     expected && line(expected.met ? "Known" : "Now passes", `${expected.reason} (${expected.place})`),
     before?.change && line("In the baseline", [before.verdict ?? "absent", ...before.causes].join(", ")),
+    line("Larger than in the baseline", before?.growth),
+    line("Larger than expected", outgrown),
     line("The engine notes", note),
     line("Judged by the ratio rule", fallback),
   ];

@@ -9,6 +9,7 @@ const TAGS = {
   failing: "fails the run",
   known: "known",
   fixed: "now passes",
+  outgrown: "larger than expected",
   worse: "worse",
   other: "changed",
   better: "better",
