@@ -11,7 +11,7 @@ from opgauge.record import provenance
 
 ROOT = Path(opgauge.__file__).parent
 # These move work and bytes about, or hold only types, and decide nothing that is cached.
-PLUMBING = {"discovery", "engines.protocol", "errors", "files", "forks", "processes", "resources"}
+PLUMBING = {"discovery", "engines.protocol", "errors", "files", "pool", "processes", "resources"}
 
 
 @pytest.fixture(scope="module")

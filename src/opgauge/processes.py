@@ -158,13 +158,14 @@ class Child:
         if message is not ChildDied:
             return message
         self._inbox.put(ChildDied)  # for whoever asks next
+        raise ChildDied(self.describe_death())
+
+    def describe_death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_PATIENCE)
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - 300, 0))
         last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-        raise ChildDied(
-            ", after printing: ".join([describe_exit(self._process.poll()), *last_words])
-        )
+        return ", after printing: ".join([describe_exit(self._process.poll()), *last_words])
 
     def stop(self) -> None:
         """Kill the child and everything it started."""

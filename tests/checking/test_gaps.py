@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 import opgauge
-from opgauge.judge.pool import JudgePool, Task
+from opgauge.checking.judges import Judges, JudgeTask
 from opgauge.package import (
     Call,
     Constant,
@@ -52,9 +52,10 @@ def test_an_unknown_op_without_precise_is_unsupported(tmp_path):
 def test_a_judge_that_dies_costs_one_package(tmp_path):
     path = tiny_package(tmp_path / "a.ptn")
     outputs = [Package(path).sample_set("golden")[0][0].outputs]
-    with closing(JudgePool(1, lambda: None)) as pool:
-        tasks = [Task("mine", path, {"forward": y}, "bound", ()) for y in (None, outputs)]
-        [dead], [alive] = (pool.submit(task).result() for task in tasks)
+    with closing(Judges(1, 2, lambda: None)) as judges:
+        for y in (None, outputs):
+            judges.submit(JudgeTask("mine", path, {"forward": y}, "bound", ()))
+        [dead], [alive] = judges.results()
     assert (dead.verdict, alive.verdict) == ("error", "pass")
     assert dead.message.startswith("opgauge failed, not the engine")
 

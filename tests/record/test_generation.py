@@ -145,6 +145,15 @@ def test_a_crash_costs_one_package(command, tmp_path):
     assert list(contents(tmp_path / "out")) == ["linear_int4wo_g128.ptn"]
 
 
+def test_without_fork_the_same_package_is_recorded(cli, recorded, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import opgauge.pool; opgauge.pool.CAN_FORK = False")
+    selection = ["--ops", "relu", "--schemes", "float"]
+    done = cli("record", "--out", "out", *selection, PYTHONPATH=str(tmp_path))
+    assert done.returncode == 0, done.stdout
+    [forked] = recorded(["relu"], ["float"])
+    assert contents(tmp_path / "out") == {forked.name: forked.read_bytes()}
+
+
 def test_ctrl_c_leaves_earlier_packages_whole_and_no_partial_file(command, tmp_path):
     arguments = command(
         "record",

@@ -6,7 +6,6 @@ import platform
 import shlex
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -17,11 +16,11 @@ from typing import TypeAlias
 
 from opgauge.catalog.registry import own_schemes
 from opgauge.checking import sharding
+from opgauge.checking.judges import Judges, JudgeTask
 from opgauge.checking.sources import Source
 from opgauge.errors import UsageError, unknown_name
 from opgauge.judge.cause import causes
 from opgauge.judge.layers import costs_in
-from opgauge.judge.pool import JudgePool, Task
 from opgauge.package import Package
 from opgauge.package.selection import StrPath, select_methods
 from opgauge.record import Recording
@@ -102,22 +101,21 @@ class Checker:
         tick()
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opgauge-")))
-            size = min(pool_size(0, _BYTES_PER_JUDGE), len(self._sources) * len(selected))
-            pool = stack.enter_context(closing(JudgePool(size, tick)))
+            pairs = list(itertools.product(self._sources, selected))
+            size = min(pool_size(0, _BYTES_PER_JUDGE), len(pairs))
+            judges = stack.enter_context(closing(Judges(size, len(pairs), tick)))
             for source in self._sources:
                 stack.enter_context(closing(source)).start()
-            pending: list[tuple[Source, Path, Future[list[Result]]]] = []
+            spools = (scratch / str(number) for number in itertools.count())
             for source in self._sources:
                 for path, names in selected.items():
-                    spool = scratch / str(len(pending))
-                    outcomes = source.outcomes(Package(path), names, spool, tick)
-                    task = Task(source.name, path, outcomes, self._rule, self._allow)
-                    pending.append((source, path, pool.submit(task)))
+                    outcomes = source.outcomes(Package(path), names, next(spools), tick)
+                    judges.submit(JudgeTask(source.name, path, outcomes, self._rule, self._allow))
                 source.close()
             return [
                 replace(result, rerun=self._rerun(source, path, result))
-                for source, path, future in pending
-                for result in future.result()
+                for (source, path), results in zip(pairs, judges.results(), strict=True)
+                for result in results
             ]
 
     def _rerun(self, source: Source, path: Path, result: Result) -> str:

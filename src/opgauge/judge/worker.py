@@ -1,23 +1,19 @@
-"""A process of the `JudgePool`. It answers a task with None for each method, then the results."""
+"""What a process of the pool does to judge a package."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from opgauge.errors import OpgaugeError
 from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package
-from opgauge.processes import Parent
+from opgauge.results import Result
 
 
-def main() -> None:
-    parent = Parent()
-    while True:
-        engine, path, outcomes, rule, allow = parent.receive()
-        tick = partial(parent.send, None)
-        try:
-            parent.send(judge_package(engine, Package(path), outcomes, rule, allow, tick))
-        except (OpgaugeError, OSError) as error:
-            parent.send(error)
-
-
-if __name__ == "__main__":
-    main()
+def judge(task: tuple[Any, ...], send: Callable[[None], None]) -> list[Result] | Exception:
+    """Sends None for each method. Returns an error that should end the whole run."""
+    engine, path, outcomes, rule, allow = task
+    try:
+        return judge_package(engine, Package(path), outcomes, rule, allow, partial(send, None))
+    except (OpgaugeError, OSError) as error:
+        return error

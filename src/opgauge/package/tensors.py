@@ -83,6 +83,10 @@ class Tensors(Mapping[str, Array]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process can't share our view of the file, and is sent a dict of copies."""
+        return dict, (dict(self),)
+
     def alias(self, key: str, stored_key: str) -> None:
         """Make `key` another name for a stored tensor."""
         if key in self._entries or stored_key not in self._entries:

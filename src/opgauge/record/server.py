@@ -7,13 +7,13 @@ selection, it answers with the jobs or an error. Given some of them, it answers 
 import contextlib
 import gc
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 from opgauge.errors import OpgaugeError, one_line
-from opgauge.forks import CAN_FORK, Ended, Task, run_in_forks
+from opgauge.pool import CAN_FORK, Ended, run_in_pool
 from opgauge.processes import Parent
 from opgauge.record.planner import Planner
 from opgauge.record.selection import Job, Outcome, Selection
@@ -25,19 +25,18 @@ Send: TypeAlias = Callable[[Event], None]
 _FEW_JOBS = 2
 
 
-def record_job(planner: Planner, folder: Path, job: Job, send: Send) -> None:
+def record_job(planner: Planner, folder: Path, job: Job, send: Send) -> Outcome:
     from opgauge.record.recorder import record_package
 
     try:
         path, seed = job.path(folder), job.provenance["seed"]
         work, tick = planner.work(job), partial(send, None)
-        outcome = record_package(path, job.op, work, job.provenance, seed, tick)
+        return record_package(path, job.op, work, job.provenance, seed, tick)
     except OSError as error:
         reason = (error.strerror or str(error)).lower()
-        outcome = Outcome("failed", error=f"can't write it: {reason}")
+        return Outcome("failed", error=f"can't write it: {reason}")
     except Exception as error:
-        outcome = Outcome("failed", error=one_line(error))
-    send((job.name, outcome))
+        return Outcome("failed", error=one_line(error))
 
 
 def prepare(planner: Planner, jobs: Sequence[Job], send: Send) -> list[Job]:
@@ -68,25 +67,9 @@ def _warm_up(planner: Planner, jobs: Sequence[Job]) -> None:
             rehearse(planner.work(group[0]))
 
 
-def _task(
-    plan: Planner | Selection, folder: Path, jobs: Sequence[Job], number: int, send: Send
-) -> None:
+def _record(plan: Planner | Selection, folder: Path, job: Job, send: Send) -> Outcome:
     """A fork has the planner. A spawned process must make its own."""
-    record_job(plan if isinstance(plan, Planner) else Planner(plan), folder, jobs[number], send)
-
-
-def _run_isolated(task: Task, jobs: Sequence[Job], size: int) -> Iterator[Event]:
-    """One outcome for each job, once its process is gone."""
-    outcomes: dict[str, Outcome] = {}
-    for message in run_in_forks(task, len(jobs), size, fresh=True):
-        match message:
-            case Ended(number, trouble):
-                name = jobs[number].name
-                yield name, outcomes.get(name) or Outcome("failed", error=trouble)
-            case name, outcome:
-                outcomes[name] = outcome
-            case _:
-                yield message
+    return record_job(plan if isinstance(plan, Planner) else Planner(plan), folder, job, send)
 
 
 def main() -> None:
@@ -109,10 +92,15 @@ def main() -> None:
         parent.send(error)
         return
     _warm_up(planner, jobs)
-    task = partial(_task, planner if CAN_FORK else selection, folder, jobs)
-    for event in _run_isolated(task, jobs, size):
+    work = partial(_record, planner if CAN_FORK else selection, folder)
+    for event in run_in_pool(work, jobs, size, fork=True, reuse=False):
+        if isinstance(event, Ended):
+            event = jobs[event.number].name, event.result or Outcome("failed", error=event.trouble)
         parent.send(event)
 
 
 if __name__ == "__main__":
-    main()
+    # By its own name, since a spawned worker can't find a function of our `__main__`.
+    from opgauge.record import server
+
+    server.main()

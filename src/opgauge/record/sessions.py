@@ -76,7 +76,7 @@ class InProcess:
         gc.freeze()  # the recorder collects often, and need not look through torch each time
         try:
             for job in jobs:
-                record_job(self._planner, folder, job, send)
+                send((job.name, record_job(self._planner, folder, job, send)))
         finally:
             gc.unfreeze()
 

@@ -15,17 +15,19 @@ from typing import Any
 
 os.environ["EXECUTORCH_PYBINDINGS_TENSOR_OUTPUT"] = "executorch"  # read when the library loads
 
+from functools import partial
+
 import numpy as np
 from executorch.runtime import Runtime
 
-from opgauge.engines.executorch.cache import Lowered, ProgramCache, fetch, store, versions
+from opgauge.engines.executorch.cache import Lowered, ProgramCache, fetch, versions
 from opgauge.engines.executorch.screen import screen
 from opgauge.engines.helpers.options import flag
 from opgauge.engines.protocol import Kernel
 from opgauge.errors import Unsupported, UsageError
-from opgauge.forks import run_in_forks
 from opgauge.package import Method
 from opgauge.package.dtypes import BF16, Array
+from opgauge.pool import run_in_pool
 from opgauge.resources import pool_size
 
 _SHARED_BYTES, _BYTES_PER_FORK = 1 << 30, 500 << 20
@@ -102,19 +104,16 @@ class _ExecuTorchEngine:
             return
         gc.disable()  # the imports make a million objects and no garbage
         try:
-            from opgauge.engines.executorch.lowering import lower, warm_up
+            from opgauge.engines.executorch.lowering import lower_into_cache, warm_up
 
             warm_up(self._xnnpack)
         finally:
             gc.enable()
         entries = list(methods)
-
-        def task(number: int, send: object) -> None:
-            store(entries[number], lower(methods[entries[number]], self._xnnpack, self._bf16))
-
-        for number, trouble in run_in_forks(task, len(entries), self._jobs):
-            if trouble is not None:
-                self._troubles[entries[number]] = trouble
+        work = partial(lower_into_cache, methods, self._xnnpack, self._bf16)
+        for ended in run_in_pool(work, entries, self._jobs, fork=True):
+            if ended.trouble is not None:
+                self._troubles[entries[ended.number]] = ended.trouble
             yield
 
 

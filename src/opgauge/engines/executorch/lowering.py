@@ -1,7 +1,7 @@
 """From a method to an ExecuTorch program, by the steps that ExecuTorch's users take."""
 
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir.backend.utils import get_delegates
 
-from opgauge.engines.executorch.cache import Lowered
+from opgauge.engines.executorch.cache import Lowered, store
 from opgauge.engines.executorch.export_shortcuts import export_shortcuts
 from opgauge.engines.executorch.rewrites import as_xnnpack_expects
 from opgauge.engines.helpers.torch_program import dynamic_shapes, example_inputs, rebuild
@@ -22,6 +22,13 @@ from opgauge.package import Method
 
 # A delegate's neighbours may rearrange data for it, so long as it does all the arithmetic.
 _LAYOUT_OPS = {"cat", "clone", "_clone_dim_order", "flip", "sym_size"}
+
+
+def lower_into_cache(
+    methods: Mapping[Path, Method], xnnpack: bool, bf16: bool, entry: Path, send: object
+) -> None:
+    """The work of the pool. A task is only an entry, so that a fork is not sent the weights."""
+    store(entry, lower(methods[entry], xnnpack, bf16))
 
 
 def lower(method: Method, xnnpack: bool, bf16: bool) -> Lowered:
