@@ -3,7 +3,7 @@
 import numpy as np
 
 from opgauge.catalog import Case, Op
-from opgauge.catalog.layers import linear_example, normal, trained_layer
+from opgauge.catalog.case_data import linear_example, normal, trained_layer
 
 
 def _case(name: str, m: int, n: int, k: int) -> Case:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from opgauge.exporting import export
     from opgauge.inspection import inspect
     from opgauge.judge.cause import causes
-    from opgauge.judge.layers import layer_costs
+    from opgauge.judge.layer_costs import layer_costs
     from opgauge.record import generate
     from opgauge.report.expect_writer import write_expect
     from opgauge.report.html import write_html
@@ -38,7 +38,7 @@ _HOMES = {
     "export": "exporting",
     "generate": "record",
     "inspect": "inspection",
-    "layer_costs": "judge.layers",
+    "layer_costs": "judge.layer_costs",
     "merge": "report.merging",
     "read_json": "report.json_file",
     "run": "checking",

@@ -11,7 +11,7 @@ import opgauge
 from opgauge.judge.observation import calls_of
 from opgauge.package import Package
 from opgauge.package.dtypes import F32
-from opgauge.report.layers import layer_tables
+from opgauge.report.layer_tables import layer_tables
 from tests.support.helpers import judge
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from opgauge.catalog.modules import Call
+from opgauge.catalog.modules import FunctionModule
 from opgauge.engines.c import CEngine
 from opgauge.engines.int8 import Int8Engine
 from opgauge.engines.onnxruntime import OnnxRuntimeEngine
@@ -74,7 +74,7 @@ def batch_norm(kind, **options):
 
 
 def addmm(**factors):
-    return Call(lambda c, a, b: torch.addmm(c, a, b, **factors))
+    return FunctionModule(lambda c, a, b: torch.addmm(c, a, b, **factors))
 
 
 PRODUCT = (3, 7), (7, 5)
@@ -83,9 +83,9 @@ MODELS = {
     "addmm": ("Gemm", addmm(), (5,), *PRODUCT),
     "addmm scaled": ("Gemm", addmm(alpha=-0.5, beta=3), (3, 1), *PRODUCT),
     "addmm without its addend": ("Gemm", addmm(beta=0), (3, 5), *PRODUCT),
-    "mm": ("MatMul", Call(torch.mm), *PRODUCT),
-    "matmul": ("MatMul", Call(torch.matmul), (2, 1, 3, 7), (4, 7, 5)),
-    "sum of all": ("ReduceSum", Call(torch.sum), (3, 7)),
+    "mm": ("MatMul", FunctionModule(torch.mm), *PRODUCT),
+    "matmul": ("MatMul", FunctionModule(torch.matmul), (2, 1, 3, 7), (4, 7, 5)),
+    "sum of all": ("ReduceSum", FunctionModule(torch.sum), (3, 7)),
     "batch norm": ("BatchNormalization", batch_norm(nn.BatchNorm2d), (2, 5, 3, 7)),
     "batch norm of rows": ("BatchNormalization", batch_norm(nn.BatchNorm1d, affine=False), (3, 5)),
     "batch norm by the batch": (
@@ -115,7 +115,9 @@ def test_onnx_runtime_computes_what_torch_does(name, dtype):
 
 def test_onnx_runtime_runs_an_in_place_op_as_the_plain_one():
     x = np.array([-1, 2], np.float32)
-    method = trace("forward", Call(lambda x: (-x).relu()), [torch.from_numpy(x)], {}).method
+    method = trace(
+        "forward", FunctionModule(lambda x: (-x).relu()), [torch.from_numpy(x)], {}
+    ).method
     negate, relu = method.graph.nodes
     graph = replace(method.graph, nodes=(negate, replace(relu, op="aten.relu_.default")))
     assert OnnxRuntimeEngine().load(replace(method, graph=graph))(x)[0].tolist() == [1, 0]

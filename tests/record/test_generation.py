@@ -13,7 +13,7 @@ import pytest
 
 import opgauge
 from opgauge.catalog import Case, Scheme, ops, schemes
-from opgauge.catalog.layers import Layer, linear_example
+from opgauge.catalog.case_data import Layer, linear_example
 from opgauge.judge.observation import calls_of
 from opgauge.package import Package
 from opgauge.resources import pool_size
@@ -22,10 +22,10 @@ SMALL = ["--ops", "linear", "--schemes", "float", "--cases", "small"]
 
 
 def record(path, scheme, selected):
-    from opgauge.record.planner import Work
+    from opgauge.record.planner import JobPlan
     from opgauge.record.recorder import record_package
 
-    return record_package(path, "linear", Work(scheme, False, selected, {}), {})
+    return record_package(path, "linear", JobPlan(scheme, False, selected, {}), {})
 
 
 def contents(folder):

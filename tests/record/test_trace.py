@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from opgauge import OpgaugeError
-from opgauge.catalog.modules import Call
+from opgauge.catalog.modules import FunctionModule
 from opgauge.engines.torch import TorchEngine
 from opgauge.record.trace import outputs_of, trace
 
@@ -60,7 +60,7 @@ MODELS = [
 @pytest.mark.parametrize("function", MODELS)
 def test_a_graph_is_functional_and_computes_what_the_model_does(function):
     seen, unseen = torch.randn(2, 3, 4, generator=torch.Generator().manual_seed(0))
-    method = trace("m", Call(function), [seen.clone()], {}).method
+    method = trace("m", FunctionModule(function), [seen.clone()], {}).method
     assert not [node.op for node in method.graph.nodes if node.op.split(".")[1].endswith("_")]
     assert len(set(method.results)) == len(method.results)
     replayed = TorchEngine().load(method)(unseen.numpy())
@@ -94,15 +94,15 @@ class Counts(nn.Module):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (Call(lambda x: x if x.sum() > 0 else -x), "reads a tensor's data"),
-        (Call(lambda x: x * x.max().item()), "reads a tensor's data"),
-        (Call(lambda x: torch.from_numpy(np.sin(x.numpy()))), "reads a tensor's data"),
-        (Call(lambda x: torch.tensor(x.tolist())), "reads a tensor's data"),
-        (Call(lambda x: x + torch.rand(4)), "draws random numbers"),
-        (Call(lambda x: x.clone().unsqueeze_(0)), "no functional form"),
-        (Call(lambda x: x.diagonal().zero_()), "through a view made by"),
-        (Call(torch.fft.fft), "can't hold torch.complex64"),
-        (Call(lambda x: x.shape[0]), "must return tensors"),
+        (FunctionModule(lambda x: x if x.sum() > 0 else -x), "reads a tensor's data"),
+        (FunctionModule(lambda x: x * x.max().item()), "reads a tensor's data"),
+        (FunctionModule(lambda x: torch.from_numpy(np.sin(x.numpy()))), "reads a tensor's data"),
+        (FunctionModule(lambda x: torch.tensor(x.tolist())), "reads a tensor's data"),
+        (FunctionModule(lambda x: x + torch.rand(4)), "draws random numbers"),
+        (FunctionModule(lambda x: x.clone().unsqueeze_(0)), "no functional form"),
+        (FunctionModule(lambda x: x.diagonal().zero_()), "through a view made by"),
+        (FunctionModule(torch.fft.fft), "can't hold torch.complex64"),
+        (FunctionModule(lambda x: x.shape[0]), "must return tensors"),
         (Counts(), "keeps state"),
     ],
 )

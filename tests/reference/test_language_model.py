@@ -14,7 +14,7 @@ from torchao.quantization import IntxWeightOnlyConfig, MappingType, PerAxis, Per
 from torchao.utils import unwrap_tensor_subclass
 
 from opgauge.catalog import ops, schemes
-from opgauge.catalog.modules import Call
+from opgauge.catalog.modules import FunctionModule
 from opgauge.engines.onnxruntime import OnnxRuntimeEngine
 from opgauge.errors import PackageError, Unsupported
 from opgauge.judge.bound import Comparison, Fit
@@ -36,7 +36,7 @@ def randn(*shape, seed=0):
 
 def traced(model, *inputs):
     """The method, its inputs and PyTorch's output."""
-    model = model if isinstance(model, nn.Module) else Call(model)
+    model = model if isinstance(model, nn.Module) else FunctionModule(model)
     result = trace("method", model, inputs, {})
     return result.method, list(map(to_numpy, inputs)), to_numpy(result.outputs[0])
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import opgauge
-from opgauge.report.layers import layer_tables
+from opgauge.report.layer_tables import layer_tables
 from opgauge.report.summary import summarize
 from opgauge.results import LayerCost
 from tests.support.made_up import report, result, unsure

@@ -18,7 +18,7 @@ from opgauge.errors import UsageError
 from opgauge.package.dtypes import METHOD_DTYPES, Array, DType, is_float
 from opgauge.torch_bridge import to_numpy, to_torch, torch_dtype
 
-Build: TypeAlias = Callable[[np.random.Generator, DType], Example]
+ExampleBuilder: TypeAlias = Callable[[np.random.Generator, DType], Example]
 
 _LAYER_NAMES = {"scaled_dot_product_attention": "sdpa"}
 
@@ -88,7 +88,7 @@ class _Flattened(torch.nn.Module):
         return self.model(*args, **kwargs)
 
 
-def builder(name: str, model: Callable[..., Any], samples: Sequence[Any]) -> Build:
+def builder(name: str, model: Callable[..., Any], samples: Sequence[Any]) -> ExampleBuilder:
     """The `build` of `Case.of`."""
     calls = list(map(Arguments.of, samples))
     arrays = [list(map(_array, call.tensors())) for call in calls]
@@ -116,7 +116,7 @@ def _inputs(calls: Sequence[Any], dtype: DType) -> list[list[Array]]:
     return arrays if any(x.dtype == dtype for x in arrays[0]) else _cast(arrays, dtype)
 
 
-def _conformed(build: Build, rng: np.random.Generator, dtype: DType) -> Example:
+def _conformed(build: ExampleBuilder, rng: np.random.Generator, dtype: DType) -> Example:
     """What `build` makes, in arrays and in `dtype` even if it took no notice of that."""
     with seeded(zlib.crc32(repr(rng.bit_generator.state).encode())):
         example = build(rng, dtype)
@@ -130,7 +130,7 @@ def _conformed(build: Build, rng: np.random.Generator, dtype: DType) -> Example:
     return replace(example, model=model, samples=samples, calibration=calibration)
 
 
-def _owned(build: Build, rng: np.random.Generator, dtype: DType) -> Example:
+def _owned(build: ExampleBuilder, rng: np.random.Generator, dtype: DType) -> Example:
     """Casting and quantizing change a model in place, and `build` may return the same one again."""
     example = build(rng, dtype)
     if not isinstance(example, Example):

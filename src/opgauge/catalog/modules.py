@@ -5,14 +5,16 @@ from typing import Any
 
 import torch
 
-from opgauge.catalog.layers import Layer
+from opgauge.catalog.case_data import Layer
 from opgauge.catalog.types import Example
 from opgauge.native_ops import rope
 from opgauge.package.dtypes import Array, DType
 from opgauge.torch_bridge import to_torch
 
 
-class Call(torch.nn.Module):
+class FunctionModule(torch.nn.Module):
+    """A plain function as a model, since recording and quantizing take modules."""
+
     def __init__(self, function: Callable[..., torch.Tensor]) -> None:
         super().__init__()
         self.function = function

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.layers import normal, spread
+from opgauge.catalog.case_data import normal, spread
 from opgauge.catalog.types import Case, Example
 from opgauge.package.dtypes import Array, DType
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from opgauge.checking.checker import Checker, Progress
-from opgauge.checking.sources import DEFAULT_TIMEOUT, choose_sources
+from opgauge.checking.providers import DEFAULT_TIMEOUT, choose_providers
 from opgauge.files import cache_folder
 from opgauge.package.selection import StrPath, find_packages
 from opgauge.record import Recording, Source, generate
@@ -34,8 +34,8 @@ def check(
     `timeout` is the seconds one method may take. `verbose` lets engines print. `progress` is
     called with the methods done and their total.
     """
-    sources = choose_sources(engine, outputs, command, engine_options or {}, timeout, verbose)
-    checker = Checker(sources, rule, allow, expect, shard)
+    providers = choose_providers(engine, outputs, command, engine_options or {}, timeout, verbose)
+    checker = Checker(providers, rule, allow, expect, shard)
     return checker.check(find_packages(paths), methods, progress)
 
 
@@ -64,8 +64,8 @@ def run(
     on_recorded: Callable[[list[Recording]], None] | None = None,
 ) -> Report:
     """`generate` into the cache, then `check`. A package that can't be recorded is an `error`."""
-    engines = choose_sources(engine, None, command, engine_options or {}, timeout, verbose)
-    checker = Checker(engines, rule, allow, expect, shard)
+    providers = choose_providers(engine, None, command, engine_options or {}, timeout, verbose)
+    checker = Checker(providers, rule, allow, expect, shard)
     recordings = generate(
         cache_folder() / cache_key(dtypes, cases, suite, sources),
         ops=ops,

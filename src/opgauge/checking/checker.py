@@ -1,4 +1,4 @@
-"""Running the sources on the selected methods, while other processes judge what they gave."""
+"""Getting the outputs of the selected methods, while other processes judge them."""
 
 import glob
 import itertools
@@ -17,10 +17,10 @@ from typing import TypeAlias
 from opgauge.catalog.registry import own_schemes
 from opgauge.checking import sharding
 from opgauge.checking.judges import Judges, JudgeTask
-from opgauge.checking.sources import Source
+from opgauge.checking.providers import OutputProvider
 from opgauge.errors import UsageError, unknown_name
 from opgauge.judge.cause import causes
-from opgauge.judge.layers import costs_in
+from opgauge.judge.layer_costs import costs_in
 from opgauge.package import Package
 from opgauge.package.selection import StrPath, select_methods
 from opgauge.record import Recording
@@ -39,13 +39,14 @@ class Checker:
 
     def __init__(
         self,
-        sources: Mapping[Source, list[str]],
+        providers: Mapping[OutputProvider, list[str]],
         rule: Rule,
         allow: str | Sequence[str],
         expect: StrPath | None,
         shard: tuple[int, int] | None,
     ) -> None:
-        self._sources, self._rule, self._allow, self._shard = sources, rule, as_list(allow), shard
+        self._providers, self._rule = providers, rule
+        self._allow, self._shard = as_list(allow), shard
         if rule not in RULES:
             raise unknown_name("rule", rule, RULES)
         for cause in self._allow:
@@ -69,16 +70,18 @@ class Checker:
         selected, shards = select_methods(paths, globs) if paths else {}, []
         if self._shard:
             digest = sharding.digest(selected)
-            shards = [Shard(source.name, *self._shard, digest) for source in self._sources]
+            shards = [Shard(provider.name, *self._shard, digest) for provider in self._providers]
             selected = sharding.shard(selected, *self._shard)
-        results = [_unrecorded(source, recording) for source in self._sources for recording in lost]
+        results = [
+            _unrecorded(provider, recording) for provider in self._providers for recording in lost
+        ]
         results += self._results(selected, progress) if selected else []
         if not self._shard or self._shard[0] == 1:
-            results += _unsampled(self._sources, paths, globs)
+            results += _unsampled(self._providers, paths, globs)
         origins = {r.path.stem: Origin(r.op, r.scheme) for r in lost}
         report = Report(
             tuple(results),
-            engines={s.name: s.description for s in self._sources if s.description},
+            engines={p.name: p.description for p in self._providers if p.description},
             packages=origins | {path.stem: _origin(Package(path)) for path in selected},
             versions={name: version(name) for name in ("opgauge", "numpy")}
             | {"python": platform.python_version()},
@@ -91,7 +94,7 @@ class Checker:
     def _results(
         self, selected: Mapping[Path, Sequence[str]], progress: Progress | None
     ) -> list[Result]:
-        count = len(self._sources) * sum(map(len, selected.values()))
+        count = len(self._providers) * sum(map(len, selected.values()))
         steps = itertools.count()
 
         def tick() -> None:  # each method is run, and then judged
@@ -101,42 +104,44 @@ class Checker:
         tick()
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opgauge-")))
-            pairs = list(itertools.product(self._sources, selected))
+            pairs = list(itertools.product(self._providers, selected))
             size = min(pool_size(0, _BYTES_PER_JUDGE), len(pairs))
             judges = stack.enter_context(closing(Judges(size, len(pairs), tick)))
-            for source in self._sources:
-                stack.enter_context(closing(source)).start()
+            for provider in self._providers:
+                stack.enter_context(closing(provider)).start()
             spools = (scratch / str(number) for number in itertools.count())
-            for source in self._sources:
+            for provider in self._providers:
                 for path, names in selected.items():
-                    outcomes = source.outcomes(Package(path), names, next(spools), tick)
-                    judges.submit(JudgeTask(source.name, path, outcomes, self._rule, self._allow))
-                source.close()
+                    outcomes = provider.outcomes(Package(path), names, next(spools), tick)
+                    judges.submit(JudgeTask(provider.name, path, outcomes, self._rule, self._allow))
+                provider.close()
             return [
-                replace(result, rerun=self._rerun(source, path, result))
-                for (source, path), results in zip(pairs, judges.results(), strict=True)
+                replace(result, rerun=self._rerun(provider, path, result))
+                for (provider, path), results in zip(pairs, judges.results(), strict=True)
                 for result in results
             ]
 
-    def _rerun(self, source: Source, path: Path, result: Result) -> str:
+    def _rerun(self, provider: OutputProvider, path: Path, result: Result) -> str:
         # Commas and spaces would split the name into a list.
         pattern = "".join(
             c if c.isprintable() and c not in ", " else "?" for c in glob.escape(result.method)
         )
-        words = ["opgauge", "check", str(path), *self._sources[source]]
+        words = ["opgauge", "check", str(path), *self._providers[provider]]
         words += [] if self._rule == "bound" else ["--rule", self._rule]
         words += ["--allow", ",".join(self._allow)] if self._allow else []
         words += [f"--methods={pattern}"] if pattern.startswith("-") else ["--methods", pattern]
         return shlex.join(words)
 
 
-def _unrecorded(source: Source, recording: Recording) -> Result:
+def _unrecorded(provider: OutputProvider, recording: Recording) -> Result:
     package, message = recording.path.stem, f"not recorded: {recording.error}"
-    return Result(engine=source.name, package=package, method="*", verdict="error", message=message)
+    return Result(
+        engine=provider.name, package=package, method="*", verdict="error", message=message
+    )
 
 
 def _unsampled(
-    sources: Collection[Source], paths: Sequence[Path], globs: Sequence[str]
+    providers: Collection[OutputProvider], paths: Sequence[Path], globs: Sequence[str]
 ) -> Iterator[Result]:
     """A method that no sample calls can't be checked, and must not pass for want of a result."""
     message = "the package has no golden sample that calls it"
@@ -145,7 +150,7 @@ def _unsampled(
         skipped = partial(Result, package=package.name, verdict="unsupported", message=message)
         for name in package.methods:
             if name not in sampled and any(fnmatchcase(name, pattern) for pattern in globs):
-                yield from (skipped(engine=source.name, method=name) for source in sources)
+                yield from (skipped(engine=provider.name, method=name) for provider in providers)
 
 
 def _origin(package: Package) -> Origin:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import opgauge
 from opgauge.cli import listings
 from opgauge.cli.conclusion import conclude, vet_files
-from opgauge.cli.progress import Progress
+from opgauge.cli.progress import ProgressDisplay
 from opgauge.report.text import printable, show
 
 if TYPE_CHECKING:
@@ -33,12 +33,12 @@ def _checking_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def record_command(arguments: Namespace) -> bool:
-    with Progress("recording") as progress:
+    with ProgressDisplay("recording") as progress:
         made = opgauge.generate(arguments.out, progress=progress, **_recording_options(arguments))
     show(listings.recordings(made, each=True))
     written = [r.path for r in made if r.status in ("recorded", "up-to-date")]
     if written and arguments.sources:
-        from opgauge.report.layers import layer_tables
+        from opgauge.report.layer_tables import layer_tables
 
         show(layer_tables(opgauge.layer_costs(written)))
     return all(recording.status != "failed" for recording in made)
@@ -46,7 +46,7 @@ def record_command(arguments: Namespace) -> bool:
 
 def check_command(arguments: Namespace) -> bool:
     options = _checking_options(arguments)
-    with Progress("checking") as progress:
+    with ProgressDisplay("checking") as progress:
         options["outputs"] = arguments.outputs
         report = opgauge.check(arguments.paths, progress=progress, **options)
     return conclude(report, arguments)
@@ -54,7 +54,7 @@ def check_command(arguments: Namespace) -> bool:
 
 def run_command(arguments: Namespace) -> bool:
     options = _recording_options(arguments) | _checking_options(arguments)
-    with Progress("recording") as progress:
+    with ProgressDisplay("recording") as progress:
 
         def on_recorded(made: "list[Recording]") -> None:
             progress.clear()

@@ -39,7 +39,7 @@ def vet_files(arguments: Namespace) -> None:
 
 
 def conclude(report: "opgauge.Report", arguments: Namespace) -> bool:
-    from opgauge.report.layers import layer_tables
+    from opgauge.report.layer_tables import layer_tables
     from opgauge.report.summary import summarize
 
     strict, screen = arguments.strict, _ASSUMED_SCREEN

@@ -8,7 +8,7 @@ from typing import Any
 _QUIET_SECONDS = 5  # between lines, where there is no terminal to draw a bar on
 
 
-class Progress:
+class ProgressDisplay:
     """Call it with the methods done and their total, from any thread."""
 
     def __init__(self, label: str) -> None:
@@ -17,7 +17,7 @@ class Progress:
         self._bar: Any = None
         self._lock = threading.Lock()
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> "ProgressDisplay":
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -34,7 +34,7 @@ def escaped(name: str) -> str:
     return f"{plain}_-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:12]}"
 
 
-class Slot(NamedTuple):
+class RequestedOutput(NamedTuple):
     """An output that is asked for. It has golden's dtype and shape, and none of its values."""
 
     key: str  # as in a safetensors file
@@ -55,13 +55,13 @@ class Request:
         self._package, self._method, self._salt = package, method, salt
         self._calls = calls_of(package, "golden", method)
         self.owner = f"{escaped(package.name)}.{escaped(method)}"
-        self.slots: list[Sequence[Slot]] = []  # for each call
+        self.slots: list[Sequence[RequestedOutput]] = []  # for each call
         for number, call in enumerate(self._calls):
             if call.outputs is None:
                 raise PackageError(f"a sample of {method!r} has no recorded outputs")
             pairs = enumerate(zip(call.output_keys, call.outputs, strict=True))
             self.slots.append(
-                [Slot(key, y.dtype, y.shape, f"{number}.{k}") for k, (key, y) in pairs]
+                [RequestedOutput(key, y.dtype, y.shape, f"{number}.{k}") for k, (key, y) in pairs]
             )
 
     @cached_property
@@ -82,5 +82,5 @@ class Request:
     def status_file(self) -> str:
         return f"{self.owner}.{self.stamp}.status"
 
-    def file(self, slot: Slot, suffix: str) -> str:
+    def file(self, slot: RequestedOutput, suffix: str) -> str:
         return f"{self.owner}.{self.stamp}.{slot.place}{suffix}"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opgauge.errors import UsageError
 from opgauge.exporting import dump
-from opgauge.exporting.naming import RETURNED_FILE, Request, Slot
+from opgauge.exporting.naming import RETURNED_FILE, Request, RequestedOutput
 from opgauge.exporting.tensor_files import BadOutput, decode_tensor, read_limit
 from opgauge.judge.observation import Outputs
 from opgauge.package.dtypes import Array
@@ -31,7 +31,7 @@ class _Copy(NamedTuple):
             raise BadOutput(f"damaged output: can't read {self.path.name}") from error
 
 
-class Returned:
+class ReturnedFiles:
     """The files are listed when they are added, and read when a method is asked for."""
 
     def __init__(self) -> None:
@@ -70,7 +70,7 @@ class Returned:
             _heed(status)
         return [[self._tensor(request, slot) for slot in call] for call in request.slots]
 
-    def _tensor(self, request: Request, slot: Slot) -> Array:
+    def _tensor(self, request: Request, slot: RequestedOutput) -> Array:
         copy = self._only(request.file(slot, ".npy"), request.file(slot, ".bin"))
         if copy is None:
             absent = request.file(slot, ".*")

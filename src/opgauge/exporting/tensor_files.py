@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from opgauge.errors import OpgaugeError
-from opgauge.exporting.naming import Slot
+from opgauge.exporting.naming import RequestedOutput
 from opgauge.package.dtypes import SAFETENSORS_CODES, Array, DType, describe
 from opgauge.package.tensors import raw_bytes
 from opgauge.results import Verdict
@@ -39,12 +39,12 @@ def write_tensor(path: Path, array: Array) -> None:
         stream.write(raw_bytes(array))
 
 
-def read_limit(slot: Slot) -> int:
+def read_limit(slot: RequestedOutput) -> int:
     """How much of a file is enough to decode it, or to say what is wrong with it."""
     return _MAX_NPY_HEADER + slot.size + 1
 
 
-def check_shape(name: str, dtype: DType, shape: tuple[int, ...], slot: Slot) -> None:
+def check_shape(name: str, dtype: DType, shape: tuple[int, ...], slot: RequestedOutput) -> None:
     if (dtype, shape) != (slot.dtype, slot.shape):
         wrong = "dtype" if shape == slot.shape else "shape"
         found = describe(dtype, shape) if dtype in SAFETENSORS_CODES else f"{dtype}{list(shape)}"
@@ -52,7 +52,7 @@ def check_shape(name: str, dtype: DType, shape: tuple[int, ...], slot: Slot) -> 
         raise BadOutput(f"wrong {wrong}: {name} holds {found[:200]}, not {wanted}", "fail")
 
 
-def decode_tensor(name: str, content: bytes, slot: Slot) -> Array:
+def decode_tensor(name: str, content: bytes, slot: RequestedOutput) -> Array:
     """The output in the first `read_limit` bytes of the file `name`. Raises BadOutput."""
     start, stored, by_columns = 0, slot.dtype, False
     if name.endswith(".npy"):

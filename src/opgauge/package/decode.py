@@ -8,7 +8,7 @@ from typing import Any
 from opgauge.errors import PackageError
 from opgauge.package import limits, schema
 from opgauge.package.dtypes import SCALAR_TYPES, Array, DType
-from opgauge.package.flat import Buffer, Memo, Table
+from opgauge.package.flat import FlatBuffer, Memo, Table
 from opgauge.package.graph import (
     AffineGroup,
     Codec,
@@ -39,7 +39,7 @@ class Program:
         self._spent = 0
         self._memo: Memo = {}  # methods share most of their tables
         with _malformed("program.ptg"):
-            root = Buffer(data, "its list of methods").root()
+            root = FlatBuffer(data, "its list of methods").root()
             version = root.string(0) or schema.VERSION
             if version.split(".")[0] != "1":
                 raise PackageError(f"program version {version!r} is not supported (1.x is)")
@@ -56,7 +56,7 @@ class Program:
             raise PackageError(f"there is no method {name!r}")
         if len(self._memo) > _MEMO_SIZE:
             self._memo = {}
-        buffer = Buffer(self._data, f"method {name!r}", self._memo)
+        buffer = FlatBuffer(self._data, f"method {name!r}", self._memo)
         with _malformed(f"method {name!r}"):
             table = Table(buffer, self._positions[name])
             constants, buffers = dict(table.each(2, _constant)), dict(table.each(4, _buffer))

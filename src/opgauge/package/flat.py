@@ -20,7 +20,7 @@ _I32 = struct.Struct("<i").unpack_from
 _U16 = struct.Struct("<H").unpack_from
 
 
-class Buffer:
+class FlatBuffer:
     """The bytes, and how much has been decoded from them for `what`."""
 
     def __init__(self, data: memoryview, what: str, memo: Memo | None = None) -> None:
@@ -67,7 +67,7 @@ class Table:
 
     __slots__ = ("_buffer", "_fields", "position")
 
-    def __init__(self, buffer: Buffer, position: int) -> None:
+    def __init__(self, buffer: FlatBuffer, position: int) -> None:
         buffer.spend(limits.TABLE_BYTES)
         self._buffer = buffer
         self._fields = buffer.vtable(position - _I32(buffer.data, position)[0])

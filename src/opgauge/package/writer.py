@@ -19,7 +19,7 @@ from opgauge.package.encode import encode_program
 from opgauge.package.graph import Method
 from opgauge.package.reader import CONSTANTS, PROGRAM, PROVENANCE, set_members
 from opgauge.package.samples import SET_NAME, SampleSet, index_entry
-from opgauge.package.shelf import Shelf, Shelved
+from opgauge.package.spill import SpilledTensor, SpillFile
 from opgauge.package.tensors import ALIGNMENT, lay_out
 
 _ALIGNMENT_FIELD = 0xD935  # the zip extra field that pads a member to an alignment
@@ -44,12 +44,12 @@ def write_package(
 class _Set:
     labels: dict[str, str]
     entries: list[dict[str, Any]] = field(default_factory=list)
-    tensors: dict[str, Shelved] = field(default_factory=dict)
+    tensors: dict[str, SpilledTensor] = field(default_factory=dict)
 
 
 class _Member(NamedTuple):
     head: bytes
-    tensors: Sequence[Shelved] = ()
+    tensors: Sequence[SpilledTensor] = ()
 
 
 class PackageWriter:
@@ -65,17 +65,17 @@ class PackageWriter:
         self._path, self.provenance = Path(path), provenance
         self._discarded = False
         self._methods: dict[str, Method] = {}
-        self._constants: dict[str, Shelved] = {}
+        self._constants: dict[str, SpilledTensor] = {}
         self._sets: dict[str, _Set] = {}
         # Not the system's temporary folder, which is often held in memory.
         special = self._path.exists() and not self._path.is_file()
-        self._shelf = Shelf(None if special else self._path.resolve().parent)
+        self._spill = SpillFile(None if special else self._path.resolve().parent)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
-        with contextlib.closing(self._shelf):
+        with contextlib.closing(self._spill):
             if error is None and not self._discarded:
                 self._write()
 
@@ -89,8 +89,8 @@ class PackageWriter:
         for key in (constant.key for constant in method.constants.values()):
             array = method.data[key]
             if key not in self._constants:
-                self._constants[key] = self._shelf.put(array)
-            elif not self._shelf.holds(self._constants[key], array):
+                self._constants[key] = self._spill.put(array)
+            elif not self._spill.holds(self._constants[key], array):
                 raise UsageError(f"two methods hold different data under {key!r}")
         self._methods[method.name] = replace(method, data={})
 
@@ -104,7 +104,7 @@ class PackageWriter:
         stored = self._sets.setdefault(name, _Set({k: v for k, v in labels.items() if v}))
         for sample in samples.samples:
             entry, tensors = index_entry(sample, len(stored.entries))
-            stored.tensors.update({key: self._shelf.put(array) for key, array in tensors.items()})
+            stored.tensors.update({key: self._spill.put(array) for key, array in tensors.items()})
             stored.entries.append(entry)
 
     def _members(self) -> Iterator[tuple[str, _Member]]:
@@ -131,11 +131,11 @@ class PackageWriter:
         with atomic_write(self._path) as stream, zipfile.ZipFile(stream, "w") as archive:
             for name, (head, tensors) in members.items():
                 size = len(head) + sum(tensor.nbytes for tensor in tensors)
-                pieces = itertools.chain([head], *map(self._shelf.chunks, tensors))
+                pieces = itertools.chain([head], *map(self._spill.chunks, tensors))
                 _write_aligned(archive, stream.tell(), name, size, pieces)
 
 
-def _safetensors(tensors: Mapping[str, Shelved]) -> _Member:
+def _safetensors(tensors: Mapping[str, SpilledTensor]) -> _Member:
     header, keys = lay_out(tensors)
     return _Member(header, [tensors[key] for key in keys])
 

@@ -14,7 +14,9 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _KEPT = {aten.linear, aten.matmul, aten.rms_norm, aten.scaled_dot_product_attention}
 
 
-class Call(NamedTuple):
+class AtenCall(NamedTuple):
+    """One call of an ATen op that tracing saw, with the tensors that it returned."""
+
     op: Any
     args: Sequence[Any]
     kwargs: Mapping[str, Any]
@@ -97,18 +99,18 @@ class _Splits(Exception):
     """Stops a definition at its second call."""
 
 
-def _only_call(call: Call) -> Call | None:
+def _only_call(call: AtenCall) -> AtenCall | None:
     """The one call that defines `call`, with the same result tensors. None if there isn't one."""
     definition = _definition(call.op)
     if definition is None:
         return None
-    inner: list[Call] = []
+    inner: list[AtenCall] = []
 
     def watch(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if inner:
             raise _Splits
         result = op(*args, **kwargs)
-        inner.append(Call(op, args, kwargs, as_list(result)))
+        inner.append(AtenCall(op, args, kwargs, as_list(result)))
         return result
 
     try:
@@ -123,9 +125,9 @@ def _only_call(call: Call) -> Call | None:
     return None if originals else inner[0]._replace(results=results)
 
 
-def core_form(call: Call) -> Call:
+def core_form(call: AtenCall) -> AtenCall:
     """`call` as one core op if it comes down to one, and otherwise as it is."""
-    form: Call | None = call
+    form: AtenCall | None = call
     while form is not None and not _is_final(form.op):
         form = _only_call(form)
     return form or call

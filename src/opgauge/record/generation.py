@@ -12,10 +12,10 @@ from opgauge.files import remove_partial_files
 from opgauge.package import Package
 from opgauge.package.dtypes import METHOD_DTYPES
 from opgauge.package.reader import PROGRAM
-from opgauge.record.ledger import Ledger
-from opgauge.record.selection import Job, Outcome, Selection, Status, as_list, choose, source_list
+from opgauge.record.folder_cache import FolderCache
+from opgauge.record.selection import Job, JobResult, Selection, Status, as_list, choose, source_list
 from opgauge.record.server import Event
-from opgauge.record.sessions import InProcess, Served
+from opgauge.record.sessions import InProcessSession, ServerSession
 from opgauge.resources import pool_size
 
 # torch is loaded once and shared; each package in progress adds its own tensors.
@@ -84,7 +84,7 @@ def generate(
     folder = _Folder(Path(out), selection, progress)
     with ExitStack() as stack:
         stack.callback(folder.tidy)
-        kind = InProcess if selection.holds_objects else Served
+        kind = InProcessSession if selection.holds_objects else ServerSession
         session = stack.enter_context(closing(kind(selection)))
         planned = session.plan()
         if stale := folder.survey(planned, force):
@@ -116,9 +116,9 @@ class _Folder:
         self, path: Path, selection: Selection, progress: Callable[[int, int], None] | None
     ) -> None:
         self.path, self._selection, self._progress = path, selection, progress
-        self._ledger, self._done, self._total = Ledger(path), 0, 0
+        self._known, self._done, self._total = FolderCache(path), 0, 0
         self._stale: dict[str, Job] = {}
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, JobResult] = {}
 
     def make(self) -> None:
         try:
@@ -131,13 +131,13 @@ class _Folder:
 
     def tidy(self) -> None:
         remove_partial_files(self.path)
-        self._ledger.save()
+        self._known.save()
 
     def survey(self, jobs: Sequence[Job], force: bool) -> list[Job]:
         """The jobs that are left to do."""
         for job in jobs:
             if job.methods == 0:
-                self.outcomes[job.name] = Outcome("empty", skipped=job.skipped)
+                self.outcomes[job.name] = JobResult("empty", skipped=job.skipped)
             elif not force and (outcome := self._if_current(job)):
                 self.outcomes[job.name] = outcome
             else:
@@ -153,9 +153,9 @@ class _Folder:
             case name, outcome:
                 job, self.outcomes[name] = self._stale[name], outcome
                 if outcome.status == "recorded":
-                    self._ledger.note_whole(job.path(self.path))
+                    self._known.note_whole(job.path(self.path))
                 elif outcome.status == "empty":
-                    self._ledger.note_empty(job, dict(outcome.skipped))
+                    self._known.note_empty(job, dict(outcome.skipped))
         if self._progress:
             self._progress(self._done, max(self._total, self._done))
 
@@ -163,9 +163,9 @@ class _Folder:
         """The package at `path`, if there is one and it is whole. Raises for any other file."""
         try:
             package = Package(path)
-            if not self._ledger.is_whole(path):
+            if not self._known.is_whole(path):
                 package.verify()
-                self._ledger.note_whole(path)
+                self._known.note_whole(path)
             if package.provenance is not None:
                 return package
         except PackageError:
@@ -177,17 +177,17 @@ class _Folder:
                 return None
         raise UsageError(f"{path} was not recorded by opgauge; pass --force to replace it")
 
-    def _if_current(self, job: Job) -> Outcome | None:
+    def _if_current(self, job: Job) -> JobResult | None:
         """None if the job is to be recorded. Raises if that would lose something."""
         path, comparable = job.path(self.path), not self._selection.holds_objects
-        if comparable and (skipped := self._ledger.skipped_if_empty(job)) is not None:
-            return Outcome("empty", skipped=skipped)
+        if comparable and (skipped := self._known.skipped_if_empty(job)) is not None:
+            return JobResult("empty", skipped=skipped)
         if (package := self._open(path)) is None:
             return None
         noted = dict(package.provenance or {})
         skipped = noted.pop("skipped", None)
         if comparable and noted == job.provenance and isinstance(skipped, dict):
-            return Outcome("up-to-date", len(package.methods), skipped=skipped)
+            return JobResult("up-to-date", len(package.methods), skipped=skipped)
         advice = "pass --force to replace it, or choose another --out"
         if lost := [name for name in package.methods if not self._selection.covers(name)]:
             raise UsageError(

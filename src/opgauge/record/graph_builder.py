@@ -13,7 +13,7 @@ from opgauge.package import AffineGroup, Constant, Graph, Method, Node, Output, 
 from opgauge.package.dtypes import Array, DType
 from opgauge.package.graph import ConstantKind, OutputKind
 from opgauge.package.packed import pack_nibbles
-from opgauge.record.core_ops import Call, twin
+from opgauge.record.core_ops import AtenCall, twin
 from opgauge.torch_bridge import numpy_dtype, to_numpy
 
 
@@ -50,7 +50,7 @@ def _argument(value: Any, name_of: Callable[[torch.Tensor], str]) -> Any:
     raise OpgaugeError(f"a package can't hold an argument of type {type(value).__name__}")
 
 
-def _alias(call: Call) -> _Alias | None:
+def _alias(call: AtenCall) -> _Alias | None:
     """A package has dimension orders, but neither strides nor offsets."""
     base, view = call.args[0], call.results[0]
     order = tuple(sorted(range(view.ndim), key=lambda axis: -view.stride()[axis]))
@@ -112,7 +112,7 @@ class GraphBuilder:
         ]
         return name
 
-    def add_call(self, call: Call, name_of: Callable[[torch.Tensor], str]) -> list[str]:
+    def add_call(self, call: AtenCall, name_of: Callable[[torch.Tensor], str]) -> list[str]:
         args = {key: _argument(value, name_of) for key, value in call.bound().items()}
         name, returns = f"{call.op._opname}_{len(self._nodes)}", call.op._schema.returns
         listed = isinstance(returns[0].type, torch.ListType)

@@ -18,7 +18,9 @@ from opgauge.record import provenance
 from opgauge.record.selection import Job, Selection, as_list, choose, digest
 
 
-class Work(NamedTuple):
+class JobPlan(NamedTuple):
+    """The cases that one `Job` records, and those that it leaves out."""
+
     scheme: Scheme
     foreign_scheme: bool
     selected: list[tuple[Case, str]]  # each with a dtype
@@ -155,7 +157,7 @@ class Planner:
     def _is_foreign(self, scheme: str) -> bool:
         return all(scheme != own.name for own in own_schemes())
 
-    def work(self, job: Job) -> Work:
+    def work(self, job: Job) -> JobPlan:
         """Imports torch, if the suite has a module for the op."""
         cases, scheme = self._cases[job.op].cases, self._schemes[job.scheme]
         skipped = dict(job.skipped)
@@ -163,4 +165,4 @@ class Planner:
             more, wants = suite.collect(job.op), self._selection.wants
             cases = [*cases, *(case for case in more.cases if wants(case.name))]
             skipped |= {name: why for name, why in more.skipped.items() if wants(name)}
-        return Work(scheme, self._is_foreign(job.scheme), self._select(cases, scheme), skipped)
+        return JobPlan(scheme, self._is_foreign(job.scheme), self._select(cases, scheme), skipped)

@@ -17,8 +17,8 @@ from opgauge.errors import OpgaugeError, Unsupported, one_line
 from opgauge.package import Call, Method, PackageWriter, SampleSet
 from opgauge.package.dtypes import METHOD_DTYPES, Array
 from opgauge.package.samples import Sample
-from opgauge.record.planner import Work
-from opgauge.record.selection import Outcome
+from opgauge.record.planner import JobPlan
+from opgauge.record.selection import JobResult
 from opgauge.record.trace import outputs_of, trace
 from opgauge.torch_bridge import to_numpy, to_torch
 
@@ -38,11 +38,11 @@ class _Recorded(NamedTuple):
 def record_package(
     path: Path,
     op: str,
-    work: Work,
+    work: JobPlan,
     provenance: Mapping[str, Any],
     seed: int = 0,
     on_method: Callable[[], None] = lambda: None,
-) -> Outcome:
+) -> JobResult:
     """Write a package with one method for each selected case and dtype, one at a time.
 
     A method of the catalog's own that can't be recorded raises, and leaves `path` as it was.
@@ -73,10 +73,10 @@ def record_package(
         writer.provenance = {**provenance, "skipped": skipped}
         if not count:
             writer.discard()
-    return Outcome("recorded" if count else "empty", count, skipped=skipped)
+    return JobResult("recorded" if count else "empty", count, skipped=skipped)
 
 
-def rehearse(work: Work) -> None:
+def rehearse(work: JobPlan) -> None:
     """Record the first method and keep nothing, so that whatever torch loads on use is loaded."""
     case, dtype = work.selected[0]
     _record_method(case, dtype, work.scheme, [0], foreign=False)

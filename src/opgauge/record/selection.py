@@ -60,7 +60,9 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
+    """What became of one `Job`."""
+
     status: Status
     methods: int = 0
     error: str | None = None

@@ -16,16 +16,16 @@ from opgauge.errors import OpgaugeError, one_line
 from opgauge.pool import CAN_FORK, Ended, run_in_pool
 from opgauge.processes import Parent
 from opgauge.record.planner import Planner
-from opgauge.record.selection import Job, Outcome, Selection
+from opgauge.record.selection import Job, JobResult, Selection
 
 # First the number of methods to expect; then None for each one done, and each job's outcome.
-Event: TypeAlias = int | tuple[str, Outcome] | None
+Event: TypeAlias = int | tuple[str, JobResult] | None
 Send: TypeAlias = Callable[[Event], None]
 
 _FEW_JOBS = 2
 
 
-def record_job(planner: Planner, folder: Path, job: Job, send: Send) -> Outcome:
+def record_job(planner: Planner, folder: Path, job: Job, send: Send) -> JobResult:
     from opgauge.record.recorder import record_package
 
     try:
@@ -34,9 +34,9 @@ def record_job(planner: Planner, folder: Path, job: Job, send: Send) -> Outcome:
         return record_package(path, job.op, work, job.provenance, seed, tick)
     except OSError as error:
         reason = (error.strerror or str(error)).lower()
-        return Outcome("failed", error=f"can't write it: {reason}")
+        return JobResult("failed", error=f"can't write it: {reason}")
     except Exception as error:
-        return Outcome("failed", error=one_line(error))
+        return JobResult("failed", error=one_line(error))
 
 
 def prepare(planner: Planner, jobs: Sequence[Job], send: Send) -> list[Job]:
@@ -45,7 +45,7 @@ def prepare(planner: Planner, jobs: Sequence[Job], send: Send) -> list[Job]:
     send(sum(len(work.selected) for work in works.values()))
     for name, work in works.items():
         if not work.selected:
-            send((name, Outcome("empty", skipped=work.skipped)))
+            send((name, JobResult("empty", skipped=work.skipped)))
             continue
         with contextlib.suppress(Exception):  # `quantize` will raise it, for its packages alone
             work.scheme.preload()
@@ -67,7 +67,7 @@ def _warm_up(planner: Planner, jobs: Sequence[Job]) -> None:
             rehearse(planner.work(group[0]))
 
 
-def _record(plan: Planner | Selection, folder: Path, job: Job, send: Send) -> Outcome:
+def _record(plan: Planner | Selection, folder: Path, job: Job, send: Send) -> JobResult:
     """A fork has the planner. A spawned process must make its own."""
     return record_job(plan if isinstance(plan, Planner) else Planner(plan), folder, job, send)
 
@@ -95,7 +95,10 @@ def main() -> None:
     work = partial(_record, planner if CAN_FORK else selection, folder)
     for event in run_in_pool(work, jobs, size, fork=True, reuse=False):
         if isinstance(event, Ended):
-            event = jobs[event.number].name, event.result or Outcome("failed", error=event.trouble)
+            event = (
+                jobs[event.number].name,
+                event.result or JobResult("failed", error=event.trouble),
+            )
         parent.send(event)
 
 

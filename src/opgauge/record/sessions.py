@@ -22,7 +22,7 @@ if platform.machine().lower() in ("x86_64", "amd64"):
     }
 
 
-class Served:
+class ServerSession:
     """Starts the server only when torch is needed. A user's code runs there alone, and once."""
 
     def __init__(self, selection: Selection) -> None:
@@ -62,7 +62,7 @@ class Served:
             self._server.stop()
 
 
-class InProcess:
+class InProcessSession:
     """For sources that are objects. No other process has them, and copying a model is dear."""
 
     def __init__(self, selection: Selection) -> None:

@@ -16,7 +16,7 @@ from opgauge.catalog.watching import Watcher
 from opgauge.errors import OpgaugeError
 from opgauge.package import Method
 from opgauge.package.graph import ConstantKind
-from opgauge.record.core_ops import Call, as_list, aten, core_form, twin
+from opgauge.record.core_ops import AtenCall, as_list, aten, core_form, twin
 from opgauge.record.graph_builder import GraphBuilder
 
 # `numpy` and `tolist` are no ops, but both call `resolve_conj`.
@@ -70,18 +70,18 @@ def _share_memory(first: torch.Tensor, second: torch.Tensor) -> bool:
     return first.untyped_storage().data_ptr() == second.untyped_storage().data_ptr()
 
 
-def _write_back(view: Call, changed: torch.Tensor) -> Call:
+def _write_back(view: AtenCall, changed: torch.Tensor) -> AtenCall:
     """The call that gives a tensor its new value, once its view `changed` has one."""
     base, *place = view.bound().values()
     op = view.op.overloadpacket
     if op in _RESHAPES:
-        return Call(aten.view.default, (changed, list(base.shape)), {}, [base])
+        return AtenCall(aten.view.default, (changed, list(base.shape)), {}, [base])
     if op is aten.permute:
         back = sorted(range(base.ndim), key=lambda axis: place[0][axis] % base.ndim)
-        return Call(aten.permute.default, (changed, back), {}, [base])
+        return AtenCall(aten.permute.default, (changed, back), {}, [base])
     if op in (aten.select, aten.slice):
         scatter = aten.select_scatter if op is aten.select else aten.slice_scatter
-        return Call(scatter.default, (base, changed, *place), {}, [base])
+        return AtenCall(scatter.default, (base, changed, *place), {}, [base])
     raise OpgaugeError(f"the model changes a tensor through a view made by {view.op}")
 
 
@@ -97,7 +97,7 @@ class _Tracer:
         # All by id. Tensors are kept, so that no id is used twice.
         self._tensors: dict[int, torch.Tensor] = {}
         self._names: dict[int, str] = {}
-        self._views: dict[int, Call] = {}  # the call that made each view
+        self._views: dict[int, AtenCall] = {}  # the call that made each view
         self._state: set[int] = set()  # the model's own tensors
         for path, parameter in model.named_parameters():
             if path not in weights:
@@ -125,11 +125,11 @@ class _Tracer:
             self._add_state(f"tensor_{len(self._state)}", tensor, ConstantKind.TENSOR)
         return self._names[id(tensor)]
 
-    def _add(self, call: Call) -> None:
+    def _add(self, call: AtenCall) -> None:
         if call.op is aten.view_copy.default and not call.args[0].is_contiguous():
             # A reshape that must copy. torch.export can't follow it unless the copy comes first.
             dense, layout = call.args[0].contiguous(), {"memory_format": torch.contiguous_format}
-            self._add(Call(aten.clone.default, call.args[:1], layout, [dense]))
+            self._add(AtenCall(aten.clone.default, call.args[:1], layout, [dense]))
             call = call._replace(args=(dense, *call.args[1:]))
         if call.op.overloadpacket in _IDENTITIES:
             names = [self._name_of(call.args[0])]
@@ -160,7 +160,7 @@ class _Tracer:
                 result, self._builder.add_constant(path, result.clone(), ConstantKind.TENSOR)
             )
         elif not args or result is not args[0]:
-            call = core_form(Call(op, args, kwargs, results))
+            call = core_form(AtenCall(op, args, kwargs, results))
             self._add(call)
             if call.op.is_view and _share_memory(results[0], args[0]):
                 self._views.update((id(view), call) for view in results)
@@ -181,9 +181,11 @@ class _Tracer:
         if self._root(id(target)) in self._state:
             raise OpgaugeError("the model changes its own tensors, so it keeps state")
         if fresh is not target:
-            self._add(core_form(Call(functional, args, kwargs, [fresh])))
+            self._add(core_form(AtenCall(functional, args, kwargs, [fresh])))
             if fresh.dtype != target.dtype:
-                self._add(Call(aten._to_copy.default, [fresh], {"dtype": target.dtype}, [target]))
+                self._add(
+                    AtenCall(aten._to_copy.default, [fresh], {"dtype": target.dtype}, [target])
+                )
             else:
                 self._bind(target, self._name_of(fresh))
             self._spread(target)
@@ -206,7 +208,7 @@ class _Tracer:
         for tensor in outputs:
             name = self._name_of(tensor)
             if name in names or name not in self._builder.computed:  # each result needs a node
-                clone = Call(aten.clone.default, [tensor], {}, [tensor])
+                clone = AtenCall(aten.clone.default, [tensor], {}, [tensor])
                 [name] = self._builder.add_call(clone, self._name_of)
             names.append(name)
         return self._builder.finish(names)

@@ -11,14 +11,14 @@ from opgauge.report.expectations import apply_expectations, read_expectations
 from opgauge.report.json_file import read_json
 from opgauge.results import Before, Report, Result
 
-Source: TypeAlias = Report | str | os.PathLike[str]
+ReportOrPath: TypeAlias = Report | str | os.PathLike[str]
 
 
 def merge(
-    sources: Source | Iterable[Source],
+    sources: ReportOrPath | Iterable[ReportOrPath],
     *,
     expect: str | os.PathLike[str] | None = None,
-    baseline: Source | None = None,
+    baseline: ReportOrPath | None = None,
 ) -> Report:
     """One report from several, each a `Report` or the path of its JSON file.
 
@@ -46,7 +46,7 @@ def merge(
     return merged if baseline is None else _compare(merged, _load(baseline))
 
 
-def _load(source: Source) -> Report:
+def _load(source: ReportOrPath) -> Report:
     return source if isinstance(source, Report) else read_json(source)
 
 

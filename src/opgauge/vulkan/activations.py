@@ -7,11 +7,11 @@ import numpy as np
 from opgauge.vulkan import kernels
 from opgauge.vulkan.context import Array, Buffer, Queue
 from opgauge.vulkan.qparams import EXTREMES_BYTES, record_extremes
-from opgauge.vulkan.quantize import Recipe, record_quantize
+from opgauge.vulkan.quantize import QuantizeSteps, record_quantize
 from opgauge.vulkan.tokens import TOKEN
 
 _WIDEN_GRID_WIDTH = 65536  # as in shaders/widen.wgsl
-_DYNAMIC_INT8 = Recipe(32, 32, rounds_first=True, lowest=-128, highest=127)
+_DYNAMIC_INT8 = QuantizeSteps(32, 32, rounds_first=True, lowest=-128, highest=127)
 
 
 class Activations(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opgauge.vulkan.instance import require_same_process
-from opgauge.vulkan.kernels import WORKGROUP_SIZE, Kernel
+from opgauge.vulkan.kernels import WORKGROUP_SIZE, Shader
 
 Array: TypeAlias = NDArray[Any]
 Buffer: TypeAlias = Any  # wgpu.GPUBuffer
@@ -39,7 +39,7 @@ class Context:
     def __init__(self, gpu: Any) -> None:
         self.gpu = gpu
         self.max_binding: int = min(gpu.limits["max-storage-buffer-binding-size"], _LARGEST_BINDING)
-        self._pipelines: dict[Kernel, tuple[Any, Any]] = {}
+        self._pipelines: dict[Shader, tuple[Any, Any]] = {}
         self._spare: defaultdict[tuple[str, int], list[_Loan]] = defaultdict(list)
         self._lock = threading.Lock()
 
@@ -52,7 +52,7 @@ class Context:
             yield queue
             queue.drain()
 
-    def pipeline(self, kernel: Kernel) -> tuple[Any, Any]:
+    def pipeline(self, kernel: Shader) -> tuple[Any, Any]:
         """The compiled kernel and the layout of its bindings."""
         if kernel not in self._pipelines:
             module = self.gpu.create_shader_module(label=kernel.parts[-1], code=kernel.source())
@@ -127,7 +127,7 @@ class Queue:
 
     def dispatch(
         self,
-        kernel: Kernel,
+        kernel: Shader,
         job: Sequence[int],
         buffers: Sequence[Buffer] | Mapping[int, Buffer],
         grid: tuple[int, ...],

@@ -7,7 +7,7 @@ WORKGROUP_SIZE = 64  # as every kernel declares
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Shader:
     """One pipeline: its files, the last of which holds `main`, and their `override` values."""
 
     parts: tuple[str, ...]
@@ -22,39 +22,39 @@ def _arithmetic(exact: bool) -> tuple[str, ...]:
     return ("token", "u64", "real_exact") if exact else ("token", "real_native")
 
 
-def quantize(float_width: int, code_width: int, exact: bool) -> Kernel:
+def quantize(float_width: int, code_width: int, exact: bool) -> Shader:
     estimate = "estimate_exact" if exact else "estimate_native"
-    return Kernel(
+    return Shader(
         (*_arithmetic(exact), "floats", estimate, "quantize"),
         (("FLOAT_WIDTH", float_width), ("CODE_WIDTH", code_width)),
     )
 
 
-def dequantize(float_width: int, exact: bool) -> Kernel:
-    return Kernel((*_arithmetic(exact), "dequantize"), (("FLOAT_WIDTH", float_width),))
+def dequantize(float_width: int, exact: bool) -> Shader:
+    return Shader((*_arithmetic(exact), "dequantize"), (("FLOAT_WIDTH", float_width),))
 
 
-def extremes(float_width: int) -> Kernel:
-    return Kernel(("floats", "extremes"), (("FLOAT_WIDTH", float_width),))
+def extremes(float_width: int) -> Shader:
+    return Shader(("floats", "extremes"), (("FLOAT_WIDTH", float_width),))
 
 
-def choose_qparams(exact: bool) -> Kernel:
-    return Kernel((*_arithmetic(exact), "int8_range", "choose_qparams"))
+def choose_qparams(exact: bool) -> Shader:
+    return Shader((*_arithmetic(exact), "int8_range", "choose_qparams"))
 
 
-def dynamic_qparams() -> Kernel:
-    return Kernel((*_arithmetic(exact=True), "int8_range", "dynamic_qparams"))
+def dynamic_qparams() -> Shader:
+    return Shader((*_arithmetic(exact=True), "int8_range", "dynamic_qparams"))
 
 
-def widen() -> Kernel:
-    return Kernel(("floats", "widen"), (("FLOAT_WIDTH", 16),))
+def widen() -> Shader:
+    return Shader(("floats", "widen"), (("FLOAT_WIDTH", 16),))
 
 
-def linear(weights: str, activations: str, decode: bool) -> Kernel:
+def linear(weights: str, activations: str, decode: bool) -> Shader:
     """`weights` is "float" or "int4", and `activations` is "float" or "int8"."""
     main = "linear_decode" if decode else "linear_prefill"
-    return Kernel(("token", "linear", f"weights_{weights}", f"activations_{activations}", main))
+    return Shader(("token", "linear", f"weights_{weights}", f"activations_{activations}", main))
 
 
-def linear_finish(float_width: int) -> Kernel:
-    return Kernel((*_arithmetic(exact=True), "linear_finish"), (("FLOAT_WIDTH", float_width),))
+def linear_finish(float_width: int) -> Shader:
+    return Shader((*_arithmetic(exact=True), "linear_finish"), (("FLOAT_WIDTH", float_width),))

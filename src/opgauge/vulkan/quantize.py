@@ -12,7 +12,7 @@ from opgauge.vulkan.tiles import BLOCK, as_tokens, bit_width, padded, tiles
 from opgauge.vulkan.tokens import pack_tokens, single_token
 
 
-class Recipe(NamedTuple):
+class QuantizeSteps(NamedTuple):
     """The arithmetic to follow: the last fields of `Job` in shaders/quantize.wgsl."""
 
     product_format: int
@@ -43,7 +43,7 @@ def quantize_per_tensor(
     bounds = arguments.code_range(quant_min, quant_max, dtype)
     reciprocal = 1.0 / arguments.positive_number("scale", scale)
     token = single_token(reciprocal, arguments.tensor_zero_point(zero_point))
-    recipe = Recipe(32, 32, True, *_rounded_bounds(bounds, np.dtype(np.float32), dtype))
+    recipe = QuantizeSteps(32, 32, True, *_rounded_bounds(bounds, np.dtype(np.float32), dtype))
     return _quantize(x.reshape(1, x.size), token, recipe, dtype, exact, device).reshape(x.shape)
 
 
@@ -74,7 +74,7 @@ def quantize_per_token(
     total = (
         np.promote_types(product, zero_points.dtype) if zero_points.dtype.kind == "f" else product
     )
-    recipe = Recipe(
+    recipe = QuantizeSteps(
         bit_width(product), bit_width(total), False, *_rounded_bounds(bounds, total, dtype)
     )
     return _quantize(as_tokens(x), tokens, recipe, dtype, exact, device).reshape(x.shape)
@@ -85,7 +85,7 @@ def record_quantize(
     tile: Array,
     floats: Image,
     tokens: Buffer,
-    recipe: Recipe,
+    recipe: QuantizeSteps,
     dtype: np.dtype,
     exact: bool,
 ) -> Buffer:
@@ -107,7 +107,12 @@ def _rounded_bounds(bounds: tuple[int, int], floats: np.dtype, codes: np.dtype) 
 
 
 def _quantize(
-    x: Array, tokens: Array, recipe: Recipe, dtype: np.dtype, exact: bool, device: Device | None
+    x: Array,
+    tokens: Array,
+    recipe: QuantizeSteps,
+    dtype: np.dtype,
+    exact: bool,
+    device: Device | None,
 ) -> Array:
     result = np.empty(x.shape, dtype)
     with context_of(device).queue() as queue:

@@ -18,7 +18,7 @@ from opgauge.engines.running.stored import StoredOutputs
 from opgauge.errors import Unsupported
 from opgauge.exporting.naming import Request
 from opgauge.exporting.tensor_files import write_tensor
-from opgauge.judge.layers import costs_in
+from opgauge.judge.layer_costs import costs_in
 from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package, write_package
 from opgauge.package.reader import CONSTANTS, PROGRAM, set_members

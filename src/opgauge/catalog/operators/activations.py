@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.layers import spread, trained_kernel
+from opgauge.catalog.case_data import spread, trained_kernel
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
@@ -69,9 +69,9 @@ def _case(
     **options: Any,
 ) -> Case:
     def build(rng: Rng, dtype: DType) -> Example:
-        from opgauge.catalog.modules import Call, example
+        from opgauge.catalog.modules import FunctionModule, example
 
-        model: Any = Call(f.apply)
+        model: Any = FunctionModule(f.apply)
         model.quant_min = quant_min
         return example(model, dtype, [[inputs(f, rng)]], calibration and [[calibration(f, rng)]])
 
@@ -81,9 +81,9 @@ def _case(
 
 def _then_rearranged(f: Function) -> Case:
     def build(rng: Rng, dtype: DType) -> Example:
-        from opgauge.catalog.modules import Call, example
+        from opgauge.catalog.modules import FunctionModule, example
 
-        model = Call(lambda x: f.apply(x).view(2, 67, 2).permute(2, 0, 1).clamp(*f.clamp))
+        model = FunctionModule(lambda x: f.apply(x).view(2, 67, 2).permute(2, 0, 1).clamp(*f.clamp))
         return example(model, dtype, [[_every_code(f, rng)]])
 
     layers = (f.name, "view", "permute", "clamp")
@@ -96,12 +96,12 @@ def _then_convolved(f: Function, name: str, convolved_first: bool) -> Case:
     def build(rng: Rng, dtype: DType) -> Example:
         import torch
 
-        from opgauge.catalog.modules import Call, convolution, example
+        from opgauge.catalog.modules import FunctionModule, convolution, example
 
         first, last = (
             convolution(trained_kernel(rng, n, 4, 3, 3), dtype, padding=1) for n in (4, 7)
         )
-        model = torch.nn.Sequential(*[first][:convolved_first], Call(f.apply), last)
+        model = torch.nn.Sequential(*[first][:convolved_first], FunctionModule(f.apply), last)
         codes = rng.permutation(np.resize(np.arange(-128, 128), 4 * 9 * 11))
         return example(model, dtype, [[f.values(codes.reshape(1, 4, 9, 11))]])
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.layers import normal, spread
+from opgauge.catalog.case_data import normal, spread
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
@@ -66,12 +66,12 @@ def _case(
     def build(rng: Rng, dtype: DType) -> Example:
         import torch
 
-        from opgauge.catalog.modules import Call, example
+        from opgauge.catalog.modules import FunctionModule, example
 
         first, second = operands(rng)
         calibration = [_mild(first, second, op)] if narrow else None
         function = getattr(torch, op) if alpha is None else partial(getattr(torch, op), alpha=alpha)
-        return example(Call(function), dtype, [[first, second]], calibration)
+        return example(FunctionModule(function), dtype, [[first, second]], calibration)
 
     return Case(name, build, layers=(op,), **options)
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.layers import normal, spread
+from opgauge.catalog.case_data import normal, spread
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
@@ -44,9 +44,11 @@ def _case(
     def build(rng: Rng, dtype: DType) -> Example:
         import torch
 
-        from opgauge.catalog.modules import Call, example
+        from opgauge.catalog.modules import FunctionModule, example
 
-        return example(Call(torch.bmm), dtype, [operands(rng, (batch, m, k), (batch, k, n))])
+        return example(
+            FunctionModule(torch.bmm), dtype, [operands(rng, (batch, m, k), (batch, k, n))]
+        )
 
     return Case(name, build, layers=("bmm",), **fields)
 

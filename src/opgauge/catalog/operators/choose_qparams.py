@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opgauge.catalog import decomposed
-from opgauge.catalog.layers import normal, spread
+from opgauge.catalog.case_data import normal, spread
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import F16, Array, DType
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.layers import normal, trained_kernel
+from opgauge.catalog.case_data import normal, trained_kernel
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import DType
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.layers import SMALLEST_GROUP, normal, planted_weight, trained_layer
+from opgauge.catalog.case_data import SMALLEST_GROUP, normal, planted_weight, trained_layer
 from opgauge.catalog.norms import by_row
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import ml_dtypes
 import numpy as np
 
-from opgauge.catalog.layers import normal, spread
+from opgauge.catalog.case_data import normal, spread
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
@@ -66,9 +66,9 @@ def _case(name: str, inputs: Callable[[Rng, DType], Array], non_finite: bool = F
     def build(rng: Rng, dtype: DType) -> Example:
         import torch
 
-        from opgauge.catalog.modules import Call, example
+        from opgauge.catalog.modules import FunctionModule, example
 
-        return example(Call(torch.exp), dtype, [[inputs(rng, dtype)]])
+        return example(FunctionModule(torch.exp), dtype, [[inputs(rng, dtype)]])
 
     return Case(name, build, non_finite=non_finite, layers=("exp",))
 

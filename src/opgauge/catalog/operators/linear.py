@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from opgauge.catalog.layers import linear_example, normal, trained_layer
+from opgauge.catalog.case_data import linear_example, normal, trained_layer
 from opgauge.catalog.operators import static_probes
 from opgauge.catalog.operators.linear_probes import probes
 from opgauge.catalog.types import Case, Example, Op

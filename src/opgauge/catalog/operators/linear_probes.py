@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.layers import (
+from opgauge.catalog.case_data import (
     SMALLEST_GROUP,
     Layer,
     linear_example,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.layers import normal, spread
+from opgauge.catalog.case_data import normal, spread
 from opgauge.catalog.norms import Rows
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
@@ -46,9 +46,9 @@ def _case(
     def build(rng: np.random.Generator, dtype: DType) -> Example:
         import torch
 
-        from opgauge.catalog.modules import Call, example
+        from opgauge.catalog.modules import FunctionModule, example
 
-        model = Call(lambda x: getattr(torch.nn.functional, op)(x, window, **options))
+        model = FunctionModule(lambda x: getattr(torch.nn.functional, op)(x, window, **options))
         return example(model, dtype, [[values(rng, *shape)]])
 
     return Case(name, build, non_finite=non_finite, layers=(op,))

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.layers import normal, spread
+from opgauge.catalog.case_data import normal, spread
 from opgauge.catalog.norms import Rows, by_row
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
@@ -62,9 +62,9 @@ def _case(
     def build(rng: Rng, dtype: DType) -> Example:
         import torch
 
-        from opgauge.catalog.modules import Call, example
+        from opgauge.catalog.modules import FunctionModule, example
 
-        model = Call(lambda x: getattr(torch, op)(x, axes, keepdim))
+        model = FunctionModule(lambda x: getattr(torch, op)(x, axes, keepdim))
         return example(model, dtype, [[values(rng, *shape)]])
 
     return Case(name, build, layers=(op,), **fields)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.layers import normal
+from opgauge.catalog.case_data import normal
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import F32, Array, DType
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.layers import normal
+from opgauge.catalog.case_data import normal
 from opgauge.catalog.norms import by_row
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
@@ -100,10 +100,10 @@ def _case(
     def build(rng: Rng, dtype: DType) -> Example:
         from torch.nn.functional import scaled_dot_product_attention as attend
 
-        from opgauge.catalog.modules import Call
+        from opgauge.catalog.modules import FunctionModule
 
         grouped = shape.heads != shape.kv_heads
-        model = Call(partial(attend, is_causal=causal, scale=scale, enable_gqa=grouped))
+        model = FunctionModule(partial(attend, is_causal=causal, scale=scale, enable_gqa=grouped))
         return Example(model, [sample(rng, dtype) for _ in range(samples)])
 
     return Case(name, build, layers=("sdpa",))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opgauge.catalog.layers import normal
+from opgauge.catalog.case_data import normal
 from opgauge.catalog.norms import Rows, by_row
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.layers import Layer, linear_example
+from opgauge.catalog.case_data import Layer, linear_example
 from opgauge.catalog.types import Case, Example
 from opgauge.package.dtypes import Array, DType
 

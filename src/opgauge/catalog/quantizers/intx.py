@@ -111,10 +111,12 @@ class Int8WeightScheme(_TorchaoScheme):
     def decode(self, quantized: torch.nn.Module) -> torch.nn.Module:
         from torchao.utils import UnwrapTensorSubclass
 
-        from opgauge.catalog.modules import Call
+        from opgauge.catalog.modules import FunctionModule
 
         rebuilders = (m for m in quantized.modules() if isinstance(m, UnwrapTensorSubclass))
-        return copy.deepcopy(quantized, {id(m): Call(_decoded) for m in rebuilders}).double()
+        return copy.deepcopy(
+            quantized, {id(m): FunctionModule(_decoded) for m in rebuilders}
+        ).double()
 
 
 SCHEMES = [

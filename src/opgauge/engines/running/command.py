@@ -8,13 +8,13 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from opgauge.engines.running.program import Ending, run_program
+from opgauge.engines.running.program import ProgramExit, run_program
 from opgauge.engines.running.spool import Spool
 from opgauge.engines.running.stored import OutputsReader, requests
 from opgauge.errors import PackageError, UsageError, unknown_name
 from opgauge.exporting.folder import FORMATS, write_export
 from opgauge.exporting.naming import Request
-from opgauge.exporting.returned import Returned
+from opgauge.exporting.returned import ReturnedFiles
 from opgauge.judge.observation import NoOutputs, Outcome
 from opgauge.package import Package
 from opgauge.results import Verdict
@@ -112,8 +112,8 @@ def _format_asked_for(words: Sequence[str]) -> str | None:
 class _Run:
     """What one run of the program has left."""
 
-    def __init__(self, folder: Path, package: Package, ending: Ending, started: float) -> None:
-        returned = Returned()
+    def __init__(self, folder: Path, package: Package, ending: ProgramExit, started: float) -> None:
+        returned = ReturnedFiles()
         # What it printed, and what it wrote.
         for place in filter(Path.is_dir, [folder, folder / "outputs"]):
             returned.add_folder(place)

@@ -19,7 +19,7 @@ _TAIL_BYTES, _TAIL_LINES = 1000, 10
 _POLL_SECONDS, _DRAIN_SECONDS = 0.05, 2.0
 
 
-class Ending(NamedTuple):
+class ProgramExit(NamedTuple):
     trouble: str | None  # such as "exited with status 3"
     last_lines: list[str]  # of its error output
 
@@ -52,7 +52,7 @@ class _Channel:
 
 def run_program(
     arguments: Sequence[str], timeout: float, logs: Path, room: int, verbose: bool
-) -> Ending:
+) -> ProgramExit:
     """Run it without a shell. Of a dump that it prints, `room` bytes are kept in `logs`."""
     with contextlib.ExitStack() as stack:
         stdout, stderr = (
@@ -76,7 +76,7 @@ def run_program(
             pass
         printed = stdout.last_lines()  # an emulator or a remote shell may have no other stream
         trouble = f"timed out after {timeout:g} s" if status is None else describe_exit(status)
-        return Ending(None if status == 0 else trouble, stderr.last_lines() or printed)
+        return ProgramExit(None if status == 0 else trouble, stderr.last_lines() or printed)
 
 
 def _start(arguments: Sequence[str]) -> ProcessGroup:

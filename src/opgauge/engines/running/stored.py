@@ -7,7 +7,7 @@ from pathlib import Path
 from opgauge.engines.running.spool import Spool
 from opgauge.errors import UsageError
 from opgauge.exporting.naming import Request
-from opgauge.exporting.returned import Returned
+from opgauge.exporting.returned import ReturnedFiles
 from opgauge.exporting.tensor_files import BadOutput, check_shape
 from opgauge.judge.observation import NoOutputs, Outcome, Outputs
 from opgauge.package import Package
@@ -21,7 +21,7 @@ class StoredOutputs:
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
             raise UsageError(f"{folder}: no such folder of outputs")
-        self._folder, self._returned = folder, Returned()
+        self._folder, self._returned = folder, ReturnedFiles()
         self.description = {"folder": str(folder)}
         self._returned.add_folder(folder)
 
@@ -59,7 +59,7 @@ def requests(
 class OutputsReader:
     """One package's outputs, from `<package stem>.safetensors` or from a file for each tensor."""
 
-    def __init__(self, folder: Path, package: Package, returned: Returned) -> None:
+    def __init__(self, folder: Path, package: Package, returned: ReturnedFiles) -> None:
         self.path, self._returned = folder / f"{package.name}.safetensors", returned
         self._content: tuple[MappedFile, Tensors] | None = None
 

@@ -14,7 +14,7 @@ from torch.fx import GraphModule
 from opgauge.errors import UsageError, one_line
 from opgauge.files import atomic_write
 from opgauge.lowering.c.arena import Lifetime, plan_arena
-from opgauge.lowering.c.listing import Buffer, Call, View
+from opgauge.lowering.c.listing import Buffer, KernelCall, View
 from opgauge.lowering.c.literals import C_TYPES, literal
 from opgauge.lowering.c.translation import translate
 
@@ -126,11 +126,11 @@ extern "C"
 """
 
 
-def _views(call: Call) -> list[View]:
+def _views(call: KernelCall) -> list[View]:
     return [argument for argument in call.arguments if isinstance(argument, View)]
 
 
-def _place(calls: list[Call]) -> tuple[dict[Buffer, int], int]:
+def _place(calls: list[KernelCall]) -> tuple[dict[Buffer, int], int]:
     """The offset in the arena of each buffer that has no address of its own."""
     lives: dict[Buffer, Lifetime] = {}
     for step, call in enumerate(calls):
@@ -150,7 +150,7 @@ def _place(calls: list[Call]) -> tuple[dict[Buffer, int], int]:
     return {buffer: offsets[home] for buffer, home in homes.items()}, size
 
 
-def _statement(call: Call, name: str, offsets: dict[Buffer, int]) -> str:
+def _statement(call: KernelCall, name: str, offsets: dict[Buffer, int]) -> str:
     def pointer(view: View) -> str:
         buffer, offset = view.buffer, int(view.layout.storage_offset())
         base = buffer.address

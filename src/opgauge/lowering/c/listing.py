@@ -38,7 +38,9 @@ Operand: TypeAlias = View | torch.Tensor
 
 
 @dataclass(frozen=True)
-class Call:
+class KernelCall:
+    """One statement of the generated C: a call of a kernel of the library."""
+
     kernel: str
     arguments: tuple[Any, ...]  # views, or what `literal` takes; the last is the result
     in_place: bool  # whether the result may overwrite the argument before it
@@ -48,7 +50,7 @@ class Listing:
     def __init__(self, name: str) -> None:
         self.name = name
         self.definitions: list[str] = []
-        self.calls: list[Call] = []
+        self.calls: list[KernelCall] = []
         self.constant_bytes = 0
         self._arrays: dict[tuple[torch.dtype, bytes], Code] = {}
 
@@ -108,7 +110,7 @@ class Listing:
         return *self.walk(first, second), *views, result
 
     def call(self, kernel: str, *arguments: Any, in_place: bool = False) -> View:
-        self.calls.append(Call(f"og_{kernel}", arguments, in_place))
+        self.calls.append(KernelCall(f"og_{kernel}", arguments, in_place))
         result: View = arguments[-1]
         return result
 

@@ -12,7 +12,7 @@ from opgauge.files import atomic_write, cache_folder
 from opgauge.record.selection import Job, digest
 
 _VERSION = 1
-_MOST_LEDGERS = 100
+_MOST_FOLDERS = 100
 
 
 def _stamp(path: Path) -> list[int] | None:
@@ -24,10 +24,10 @@ def _stamp(path: Path) -> list[int] | None:
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
-class Ledger:
+class FolderCache:
     def __init__(self, folder: Path) -> None:
         self._path = (
-            cache_folder() / "ledgers" / f"{digest([_VERSION, str(folder.resolve())])}.json"
+            cache_folder() / "folders" / f"{digest([_VERSION, str(folder.resolve())])}.json"
         )
         self._entries: dict[str, Any] = {}
         self._changed = False
@@ -61,6 +61,6 @@ class Ledger:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(self._path) as stream:
                 stream.write(json.dumps(self._entries).encode())
-            ledgers = sorted(self._path.parent.glob("*.json"), key=lambda p: p.stat().st_mtime)
-            for old in ledgers[:-_MOST_LEDGERS]:
+            files = sorted(self._path.parent.glob("*.json"), key=lambda p: p.stat().st_mtime)
+            for old in files[:-_MOST_FOLDERS]:
                 old.unlink()

@@ -11,14 +11,14 @@ from opgauge.package.tensors import raw_bytes
 _IN_MEMORY, _CHUNK = 8 << 20, 1 << 20
 
 
-class Shelved(NamedTuple):
+class SpilledTensor(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]
     nbytes: int
     offset: int
 
 
-class Shelf:
+class SpillFile:
     """Its file has no name, so nothing is left of it if the process is killed."""
 
     def __init__(self, folder: Path | None) -> None:
@@ -26,26 +26,26 @@ class Shelf:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=where)  # noqa: SIM115
         self._size = 0
 
-    def put(self, array: Array) -> Shelved:
-        shelved = Shelved(array.dtype, array.shape, array.nbytes, self._size)
+    def put(self, array: Array) -> SpilledTensor:
+        spilled = SpilledTensor(array.dtype, array.shape, array.nbytes, self._size)
         self._size += array.nbytes
         if self._size > _IN_MEMORY:  # now, or a large array would first be copied in memory
             self._file.rollover()
-        self._file.seek(shelved.offset)
+        self._file.seek(spilled.offset)
         self._file.write(raw_bytes(array))
-        return shelved
+        return spilled
 
-    def chunks(self, shelved: Shelved) -> Iterator[bytes]:
-        self._file.seek(shelved.offset)
-        for start in range(0, shelved.nbytes, _CHUNK):
-            yield self._file.read(min(_CHUNK, shelved.nbytes - start))
+    def chunks(self, spilled: SpilledTensor) -> Iterator[bytes]:
+        self._file.seek(spilled.offset)
+        for start in range(0, spilled.nbytes, _CHUNK):
+            yield self._file.read(min(_CHUNK, spilled.nbytes - start))
 
-    def holds(self, shelved: Shelved, array: Array) -> bool:
+    def holds(self, spilled: SpilledTensor, array: Array) -> bool:
         """Whether `array` equals what was put aside, bit for bit."""
         raw = raw_bytes(array)
-        return (shelved.dtype, shelved.shape) == (array.dtype, array.shape) and all(
+        return (spilled.dtype, spilled.shape) == (array.dtype, array.shape) and all(
             chunk == bytes(raw[number * _CHUNK :][:_CHUNK])
-            for number, chunk in enumerate(self.chunks(shelved))
+            for number, chunk in enumerate(self.chunks(spilled))
         )
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from opgauge.judge.layers import MOST_DB
+from opgauge.judge.layer_costs import MOST_DB
 from opgauge.package.dtypes import METHOD_DTYPES
 from opgauge.report.text import Line, plural, table
 from opgauge.results import WORST_FIRST, LayerCost, Result

@@ -15,7 +15,9 @@ from opgauge.record.selection import as_list
 DEFAULT_TIMEOUT = 60.0
 
 
-class Source(Protocol):
+class OutputProvider(Protocol):
+    """An engine, a folder of stored outputs or a command: the checker treats them alike."""
+
     name: str
     description: dict[str, str]
 
@@ -28,14 +30,14 @@ class Source(Protocol):
     ) -> Mapping[str, Outcome]: ...
 
 
-def choose_sources(
+def choose_providers(
     engine: str | Sequence[str],
     outputs: StrPath | None,
     command: str | Sequence[str] | None,
     options: Mapping[str, str],
     timeout: float,
     verbose: bool,
-) -> dict[Source, list[str]]:
+) -> dict[OutputProvider, list[str]]:
     """Each with the arguments that name it on a command line. None is started yet."""
     names = list(dict.fromkeys(as_list(engine)))
     if bool(names) + (outputs is not None) + (command is not None) != 1:
@@ -43,18 +45,23 @@ def choose_sources(
     if not 0 < timeout < 1e6:
         raise UsageError(f"the timeout must be a positive number of seconds, not {timeout}")
     patience = [] if timeout == DEFAULT_TIMEOUT else ["--timeout", f"{timeout:g}"]
-    sources: dict[Source, list[str]] = {}
+    providers: dict[OutputProvider, list[str]] = {}
     for name, own in _options_by_engine(names, options).items():
         pairs = [word for k, v in own.items() for word in ("--engine-option", f"{k}={v}")]
-        sources[IsolatedEngine(name, own, timeout, verbose)] = ["--engine", name, *pairs, *patience]
+        providers[IsolatedEngine(name, own, timeout, verbose)] = [
+            "--engine",
+            name,
+            *pairs,
+            *patience,
+        ]
     if outputs is not None:
-        sources[StoredOutputs(Path(outputs))] = ["--outputs", str(outputs)]
+        providers[StoredOutputs(Path(outputs))] = ["--outputs", str(outputs)]
     if command is not None:
         from opgauge.engines.running.command import CommandEngine
 
         program = CommandEngine(command, timeout, verbose)
-        sources[program] = ["--command", program.text, *patience]
-    return sources
+        providers[program] = ["--command", program.text, *patience]
+    return providers
 
 
 def _options_by_engine(

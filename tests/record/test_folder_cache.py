@@ -22,8 +22,8 @@ def test_data_is_read_only_when_the_file_may_have_changed(tmp_path, monkeypatch)
     assert [status("out"), status("out")] == [("recorded", 0), ("up-to-date", 0)]
     shutil.copytree(tmp_path / "out", tmp_path / "copy")
     assert [status("copy"), status("copy")] == [("up-to-date", 1), ("up-to-date", 0)]
-    for ledger in (tmp_path / "cache/ledgers").iterdir():
-        ledger.write_text("[1, 2")
+    for entry in (tmp_path / "cache/folders").iterdir():
+        entry.write_text("[1, 2")
     assert status("copy") == ("up-to-date", 1)
 
     path = tmp_path / "copy/linear_float.ptn"
