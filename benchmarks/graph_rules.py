@@ -7,8 +7,8 @@ from pathlib import Path
 
 import opgauge
 from opgauge.judge.observation import calls_of
-from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package
+from opgauge.verdicts import judge_package
 from tests.support.kernels.graph import FAULTS, HONEST, OPS, GraphKernel
 
 

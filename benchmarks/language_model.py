@@ -17,9 +17,9 @@ import numpy as np
 
 import opgauge
 from opgauge.judge.observation import calls_of
-from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package
 from opgauge.report.text import table
+from opgauge.verdicts import judge_package
 from tests.support.kernels.language_model import Array, Kernel
 from tests.support.kernels.language_model_tables import FAULTS, HONEST, OPS, SCHEMES, Planted
 

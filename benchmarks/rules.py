@@ -20,10 +20,10 @@ import numpy as np
 
 import opgauge
 from opgauge.judge.observation import calls_of
-from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package
 from opgauge.processes import ONE_THREAD, WORKER
 from opgauge.report.text import table
+from opgauge.verdicts import judge_package
 from tests.support.kernels.linear import SCHEMES, Array, Kernel
 from tests.support.kernels.linear_tables import FAULTS, HONEST
 

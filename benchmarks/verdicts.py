@@ -20,9 +20,9 @@ import numpy as np
 
 import opgauge
 from opgauge.judge.observation import calls_of
-from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package
 from opgauge.processes import ONE_THREAD, WORKER
+from opgauge.verdicts import judge_package
 from tests.support.kernels import graph, language_model_tables, linear_tables
 from tests.support.kernels.linear import SCHEMES
 

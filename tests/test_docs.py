@@ -45,7 +45,7 @@ def test_the_readme_shows_what_its_command_prints(cli):
 
 def test_the_example_cause_names_its_fault(recorded, monkeypatch):
     exec(*examples("development.md"), declared := {})
-    monkeypatch.setattr("opgauge.judge.cause._all", lambda: declared["CAUSES"])
+    monkeypatch.setattr("opgauge.diagnosis.cause._all", lambda: declared["CAUSES"])
 
     def swapped(method, calls):
         return [[call.inputs[1] / call.inputs[0]] for call in calls]

@@ -15,11 +15,12 @@ from opgauge.errors import (
 )
 
 if TYPE_CHECKING:
+    from opgauge.assertion import assert_correct
     from opgauge.catalog import capture
     from opgauge.checking import check, run
+    from opgauge.diagnosis.cause import causes
     from opgauge.exporting import export
     from opgauge.inspection import inspect
-    from opgauge.judge.cause import causes
     from opgauge.judge.layer_costs import layer_costs
     from opgauge.record import generate
     from opgauge.report.expect_writer import write_expect
@@ -32,8 +33,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "Report": "results",
     "Result": "results",
+    "assert_correct": "assertion",
     "capture": "catalog",
-    "causes": "judge.cause",
+    "causes": "diagnosis.cause",
     "check": "checking",
     "export": "exporting",
     "generate": "record",
@@ -56,6 +58,7 @@ __all__ = [
     "Result",
     "Unsupported",
     "UsageError",
+    "assert_correct",
     "capture",
     "causes",
     "check",

@@ -7,7 +7,7 @@ from typing import Any
 from opgauge.errors import Unsupported
 from opgauge.package import AffineGroup, Method, Package
 from opgauge.package.reader import blaming
-from opgauge.reference.interpreter import plan
+from opgauge.reference.planning import plan
 from opgauge.results import Rule
 
 

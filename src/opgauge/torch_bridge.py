@@ -26,8 +26,8 @@ def to_torch(array: Array) -> torch.Tensor:
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:
-    """A view of `tensor`."""
-    tensor = tensor.detach()
+    """A view of `tensor`, or a copy if it is on another device."""
+    tensor = tensor.detach().cpu()
     if tensor.dtype == torch.bfloat16:
         return tensor.view(torch.int16).numpy().view(BF16)
     return tensor.numpy()

@@ -11,8 +11,8 @@ from tests.support.helpers import judge
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
-    x = torch.arange(1.0, 9.0)  # eager's sums of these are exact in every dtype
-    case = Case.of("sums", lambda x: (x > 4, x.cumsum(0), x.sort().indices), x)
+    x = torch.arange(1.0, 9.0)  # eager's results for these are exact in every dtype
+    case = Case.of("sums", lambda x: (x > 4, x.cummax(0).values, x.sort().indices), x)
     [made] = opgauge.generate(tmp_path_factory.mktemp("ratio"), sources=case, schemes="float")
     return made.path
 

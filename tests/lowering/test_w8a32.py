@@ -22,7 +22,6 @@ from opgauge.lowering.w8a32 import (
     quantize_w8a32,
 )
 from opgauge.record.trace import trace
-from opgauge.reference.arithmetic import Arithmetic
 from opgauge.reference.interpreter import Reference
 
 pytestmark = pytest.mark.filterwarnings(
@@ -89,7 +88,7 @@ def test_a_model_lowers_saves_loads_and_stays_within_the_bound():
     assert model.training
 
     reference = Reference(trace("model", quantize_w8a32(model, inputs), inputs, {}).method)
-    values = reference.run(reference.bind([[x.numpy() for x in inputs]]), Arithmetic())
+    values = reference.run(reference.bind([[x.numpy() for x in inputs]])).results
     for output, value in zip(program.module()(*inputs), values, strict=True):
         assert (np.abs(output.numpy() - value.center) <= value.margin).all()
         assert value.margin.max() < 1e-4

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import opgauge
-from opgauge.judge.verdicts import judge_package
 from opgauge.package import (
     AffineGroup,
     Call,
@@ -24,6 +23,7 @@ from opgauge.package import (
     TensorSpec,
     write_package,
 )
+from opgauge.verdicts import judge_package
 from tests.support.helpers import results_in, spec
 
 X = np.ones((2, 4), np.float32)

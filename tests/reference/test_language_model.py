@@ -17,12 +17,12 @@ from opgauge.catalog import ops, schemes
 from opgauge.catalog.modules import FunctionModule
 from opgauge.engines.onnxruntime import OnnxRuntimeEngine
 from opgauge.errors import PackageError, Unsupported
-from opgauge.judge.bound import Comparison, Fit
-from opgauge.judge.observation import calls_of
-from opgauge.package import Package
+from opgauge.judge.choices import settle
+from opgauge.judge.observation import Observation, calls_of
+from opgauge.judge.trial import Hypothesis, Trial
+from opgauge.package import Call, Package
 from opgauge.package.dtypes import METHOD_DTYPES
 from opgauge.record.trace import trace
-from opgauge.reference.arithmetic import Arithmetic
 from opgauge.reference.interpreter import Reference
 from opgauge.torch_bridge import to_numpy, to_torch
 from tests.support.kernels.language_model_tables import HONEST, OPS, SCHEMES
@@ -43,9 +43,13 @@ def traced(model, *inputs):
 
 @np.errstate(all="ignore")
 def fits(method, inputs, output):
-    reference = Reference(method)
-    values = (reference.run(reference.bind([inputs]), Arithmetic(h))[0] for h in reference.honest())
-    return any(Fit([Comparison(output[None].astype(float), value)]).holds for value in values)
+    call = Call(method.name, inputs, [output])
+    trial = Trial(Observation(method, [call], [[output]], [[output.astype(dtype_of(method))]], None))
+    return settle(trial, Hypothesis())[1].holds
+
+
+def dtype_of(method):
+    return method.graph.specs[method.results[0]].dtype
 
 
 def with_args(method, **args):
@@ -161,13 +165,8 @@ def test_attention_is_inside_the_bound_from_flat_to_peaked(size, dtype):
     ("make", "reason"),
     [
         (lambda: with_args(traced(attend, Q, K, V)[0], dropout_p=0.1), "dropout"),
-        (lambda: with_args(traced(attend, Q, K, V, K[0, 0, :, :5].T)[0], is_causal=True), "both"),
-        (lambda: traced(attend, Q, K[:1], V[:1])[0], "broadcast"),
-        (lambda: traced(attend, *[randn(1, 1, 2100, 1)] * 3)[0], "scores"),
-        (lambda: with_args(traced(nn.Softmax(1), Q)[0], half_to_float=True), "dtype"),
-        (lambda: with_args(traced(nn.Softmax(1), Q)[0], dim=4), "axis"),
-        (lambda: with_args(traced(nn.RMSNorm(8), Q)[0], normalized_shape=[5]), "shape"),
-        (lambda: traced(lambda x: torch.native_layer_norm(x, [8], None, None, 0), Q)[0], "outputs"),
+        (lambda: with_args(traced(nn.Softmax(1), Q)[0], temperature=2), "argument 'temperature'"),
+        (lambda: traced(torch.lgamma, Q)[0], "the op aten.lgamma"),
     ],
 )
 def test_what_it_does_not_know_is_declined(make, reason):

@@ -7,8 +7,8 @@ import pytest
 
 from opgauge.judge.observation import calls_of
 from opgauge.package import Package
-from opgauge.reference import decomposed
 from opgauge.reference.interpreter import Reference
+from tests.support import decomposed
 from tests.support.helpers import edited, judge, named, verdicts
 
 f32 = np.float32

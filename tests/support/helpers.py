@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from opgauge.judge.observation import calls_of
-from opgauge.judge.verdicts import judge_package
 from opgauge.package import (
     Call,
     Constant,
@@ -21,6 +20,7 @@ from opgauge.package import (
     TensorSpec,
     write_package,
 )
+from opgauge.verdicts import judge_package
 
 
 def spec(array):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from opgauge import vulkan
-from opgauge.reference import decomposed
+from tests.support import decomposed
 from tests.vulkan.oracles import FLOATS, any_floats, assert_same_bits, torch_op
 
 pytestmark = [pytest.mark.usefixtures("driver"), pytest.mark.parametrize("floats", FLOATS)]

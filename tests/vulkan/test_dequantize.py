@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from opgauge import vulkan
-from opgauge.reference import decomposed
+from tests.support import decomposed
 from tests.vulkan.oracles import CODES, FLOATS, any_scales, assert_same_bits, full_range, torch_op
 
 pytestmark = pytest.mark.usefixtures("driver")

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from opgauge import vulkan
-from opgauge.reference import decomposed
+from tests.support import decomposed
 from tests.vulkan.oracles import (
     CODES,
     FLOATS,

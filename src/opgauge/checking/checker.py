@@ -18,8 +18,8 @@ from opgauge.catalog.registry import own_schemes
 from opgauge.checking import sharding
 from opgauge.checking.judges import Judges, JudgeTask
 from opgauge.checking.providers import OutputProvider
+from opgauge.diagnosis.cause import causes
 from opgauge.errors import UsageError, unknown_name
-from opgauge.judge.cause import causes
 from opgauge.judge.layer_costs import costs_in
 from opgauge.package import Package
 from opgauge.package.selection import StrPath, select_methods

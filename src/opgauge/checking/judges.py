@@ -27,7 +27,7 @@ class Judges:
 
     def __init__(self, size: int, count: int, on_method: Callable[[], None]) -> None:
         self._tasks: list[JudgeTask] = []
-        self._pool = Pool("opgauge.judge.worker:judge", size)
+        self._pool = Pool("opgauge.verdicts.worker:judge", size)
         self._thread = ThreadPoolExecutor(1)
         self._endings = self._thread.submit(self._collect, count, on_method)
 

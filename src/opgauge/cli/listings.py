@@ -124,7 +124,7 @@ def _engines() -> list[str]:
 
 
 def _causes() -> list[str]:
-    from opgauge.judge.cause import causes
+    from opgauge.diagnosis.cause import causes
 
     return [
         line

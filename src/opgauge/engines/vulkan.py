@@ -10,13 +10,14 @@ from opgauge.engines.protocol import Kernel
 from opgauge.errors import Unsupported
 from opgauge.package import Method, PackedWeight
 from opgauge.package.dtypes import F16, F32, Array, is_float
-from opgauge.reference.interpreter import plan
-from opgauge.reference.ops.choose_qparams import ChooseQParams
-from opgauge.reference.ops.dequantize import Dequantize
-from opgauge.reference.ops.linear import Linear
-from opgauge.reference.ops.quantize import Quantize
-from opgauge.reference.step import Step
+from opgauge.reference.planning import Step, plan
+from opgauge.reference.weights import Weight
 from opgauge.vulkan.linear import FloatLinear, Int4Linear
+
+_OPS = (
+    *(f"{way}quantize_per_{scope}" for way in ("", "de") for scope in ("tensor", "token")),
+    "choose_qparams_per_token_asymmetric",
+)
 
 
 class VulkanEngine:
@@ -40,7 +41,7 @@ class VulkanEngine:
             steps = plan(method)
         except Unsupported as unknown:
             raise Unsupported(f"there is no shader for {unknown}") from unknown
-        shaders = [self._shader(step) for step in steps]
+        shaders = [self._shader(step, method) for step in steps]
         constants = {
             n: method.constant(n) for s in steps for n in s.inputs if n in method.constants
         }
@@ -55,41 +56,40 @@ class VulkanEngine:
 
         return kernel
 
-    def _shader(self, step: Step) -> Callable[..., Any]:
-        # By exact type: a convolution is a kind of linear to the reference, but not to a shader.
-        if type(step) not in (Linear, ChooseQParams, Quantize, Dequantize):
-            raise Unsupported(f"there is no shader for {type(step).__name__}")
+    def _shader(self, step: Step, method: Method) -> Callable[..., Any]:
+        """A function of the step's inputs."""
+        namespace, _, name = step.op.partition(".")
+        if step.op != "aten.linear" and (namespace != "quantized_decomposed" or name not in _OPS):
+            what = "a statically quantized graph" if step.is_quantization else step.op
+            raise Unsupported(f"there is no shader for {what}")
         options: dict[str, Any] = {"exact": self._exact, "device": self._device}
-        dtype = getattr(step, "dtype", F32)
+        given, specs = step.arguments, method.graph.specs
+        # The dtype of a quantize op is that of its codes.
+        dtype = specs[step.inputs[0] if name.startswith("choose") else step.outputs[0]].dtype
         if is_float(dtype) and dtype not in (F32, F16):
             raise Unsupported("the shaders compute in f32 and f16 only")
-        match step:
-            case Linear():
-                return self._linear(step)
-            case ChooseQParams():
-                return partial(vulkan.choose_qparams_per_token_asymmetric, **options)
-            case Quantize(parameters=given, limits=limits):
-                op: Any = (
-                    vulkan.quantize_per_token if given.per_token else vulkan.quantize_per_tensor
-                )
-                return lambda x, *tensors: op(x, *(tensors or given), *limits, dtype, **options)
-            case Dequantize(parameters=given, limits=limits):
-                op = (
-                    vulkan.dequantize_per_token if given.per_token else vulkan.dequantize_per_tensor
-                )
-                return lambda q, *tensors: op(
-                    q, *(tensors or given), *limits, q.dtype, dtype, **options
-                )
-        raise AssertionError(step)
+        if name == "linear":
+            layer = self._linear(step, method)
+            return lambda x, *bias: layer(x)
+        op = partial(getattr(vulkan, name), **options)
+        if name.startswith("choose"):
+            return op
+        numbers = [given[key] for key in ("scale", "zero_point") if key in given]
+        limits = given["quant_min"], given["quant_max"]
+        if name.startswith("quantize"):
+            return lambda x, *tensors: op(x, *(tensors or numbers), *limits, dtype)
+        return lambda q, *tensors: op(q, *(tensors or numbers), *limits, q.dtype, dtype)
 
-    def _linear(self, step: Linear) -> Callable[[Array], Array]:
-        weight, quantizer = step.weight, step.quantizer
-        if step.static:
-            raise Unsupported("there is no shader for a statically quantized linear")
+    def _linear(self, step: Step, method: Method) -> Callable[[Array], Array]:
+        given, quantizer = step.arguments["weight"], step.arguments.get("quantizer")
+        if not isinstance(given, Weight) or not set(step.inputs[1:]) <= method.constants.keys():
+            raise Unsupported("a linear whose weight and bias are not constants")
+        weight: Any = given.data
+        bias: Any = method.constant(step.inputs[1]) if step.inputs[1:] else None
         if not isinstance(weight, PackedWeight):
             if quantizer is not None:
                 raise Unsupported("dynamic quantization with float weights")
-            return FloatLinear(weight, step.bias, device=self._device)
+            return FloatLinear(weight, bias, device=self._device)
         if (weight.quant_min, weight.bits) != (-8, 4) or weight.group_size % 8:
             raise Unsupported("packed weights other than int4 in groups of a multiple of 8")
         if weight.scales.dtype not in (F32, F16):
@@ -97,11 +97,11 @@ class VulkanEngine:
         if quantizer is not None and quantizer.limits != (-128, 127):
             raise Unsupported("dynamic quantization to a range other than int8's")
         return Int4Linear(
-            weight.packed.reshape(step.n, -1),
+            weight.packed.reshape(weight.shape[0], -1),
             weight.scales,
             weight.zero_points,
             weight.group_size,
-            step.bias,
+            bias,
             dynamic_eps=None if quantizer is None else quantizer.floor,
             device=self._device,
         )

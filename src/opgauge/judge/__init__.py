@@ -1,1 +1,1 @@
-"""Outputs in, verdicts and causes out, as plain data. Never imports torch."""
+"""The pass rules, and what a pass is worth. Never imports torch."""

@@ -1,19 +1,23 @@
 """The bound rule: are an engine's outputs within rounding of the reference? See docs/bound.md."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from opgauge.arithmetics import Freedoms
+from opgauge.numerics.formats import FORMATS
+from opgauge.numerics.value import SIGMAS, Value, nonzero
 from opgauge.package.dtypes import Array
-from opgauge.reference.formats import FORMATS
-from opgauge.reference.value import SIGMAS, Value
 
 # Stands for the error of a value that is not finite where it should be, or the reverse.
 HOPELESS = 1e300
 _TINY = 1e-300
+FAR = 1e9  # in allowances: beyond this, one error is as bad as another
+# Errors that many outputs share don't average out, so only a far larger variance is too much.
+_SHARED_VARIANCE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,7 @@ class Comparison:
 
     observed: Array
     expected: Value
+    sampled: bool = False  # whether its sigmas come from samples, so that errors may be shared
 
     @cached_property
     def half_ulp(self) -> Any:
@@ -58,14 +63,23 @@ class Comparison:
     def _room(self) -> Array:
         return self.allowance + (_TINY if self.expected.dtype in FORMATS else 0.5)
 
+    @cached_property
+    def yardstick(self) -> Array:
+        """What other hypotheses' errors are measured in. Where the reference must be exact, as at
+        a masked zero, any rounding of theirs would seem as bad as the fault."""
+        return np.fmax(
+            self._room, 2.0**-26 * np.abs(np.nan_to_num(self.observed, posinf=0, neginf=0))
+        )
+
     def measure(self, difference: Array) -> Array:
-        """In allowances. An integer that is one code off has 2."""
-        measured: Array = np.fmin(np.abs(difference) / self._room, HOPELESS)
+        measured: Array = np.fmin(np.abs(difference) / self.yardstick, FAR)
         return measured
 
     @cached_property
     def excess(self) -> Array:
-        return self.measure(self.difference)
+        """In allowances. An integer that is one code off has 2."""
+        excess: Array = np.fmin(np.abs(self.difference) / self._room, HOPELESS)
+        return excess
 
     @property
     def inside(self) -> bool:
@@ -73,6 +87,8 @@ class Comparison:
 
     def drift(self) -> str | None:
         """What is wrong with errors that are each allowed, but not all together."""
+        if not nonzero(self.expected.sigma):
+            return None
         sigma = np.broadcast_to(self.expected.sigma, self.observed.shape)
         random = (sigma > 0) & np.isfinite(sigma) & np.isfinite(self.expected.center)
         beyond = np.maximum(np.abs(self.difference) - self.half_ulp - self.expected.slack, 0)
@@ -81,21 +97,24 @@ class Comparison:
             return None
         center = self.expected.center[random]
         # Equal outputs are often equal sums, with equal errors: count each only once.
-        return _drift(errors, center, errors.size) and _drift(
-            errors, center, len(np.unique(center))
-        )
+        if not _drift(errors, center, errors.size, self.sampled):
+            return None
+        return _drift(errors, center, len(np.unique(center)), self.sampled)
 
 
 def distance(errors: Array) -> float:
-    """Falls as an arithmetic comes closer, whether the errors are few and large or many."""
-    return float(np.log1p(np.minimum(errors, 1e9) ** 2).sum()) / max(errors.size, 1)
+    """Falls as a hypothesis comes closer, whether the errors are few and large or many."""
+    return float(np.log1p(errors * errors).sum()) / max(errors.size, 1)
 
 
-def _drift(errors: Array, center: Array, count: int) -> str | None:
+def _drift(errors: Array, center: Array, count: int, shared: bool) -> str | None:
     t = SIGMAS**2 / 2
     square, most = float(np.mean(errors**2)), 1 + 2 * math.sqrt(t / count) + 2 * t / count
+    most *= _SHARED_VARIANCE if shared else 1
     if square > most:
         return f"their variance is {square / most:.3g} times what rounding allows"
+    if shared:
+        return None
     most = 0.5 + SIGMAS / math.sqrt(count)
     for name, mean in (("offset", errors.mean()), ("gain", (errors * np.sign(center)).mean())):
         if abs(mean) > most:
@@ -105,9 +124,10 @@ def _drift(errors: Array, center: Array, count: int) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """All outputs of a method, or a window of one, beside one arithmetic."""
+    """All outputs of a method, or a window of one, beside one hypothesis."""
 
     comparisons: list[Comparison]
+    freedoms: Freedoms = field(default_factory=dict)  # the choices that its arithmetic had
 
     @cached_property
     def inside(self) -> bool:
@@ -130,12 +150,13 @@ class Fit:
         return self.distance_of(self)
 
     def errors_of(self, other: "Fit") -> Array:
-        """The errors under another arithmetic, in the allowances of this one.
+        """The errors under another hypothesis, in the allowances of this one.
 
-        By its own allowances, an arithmetic could come closer just by being vaguer.
+        By its own allowances, a hypothesis could come closer just by being vaguer.
         """
         pairs = zip(self.comparisons, other.comparisons, strict=True)
-        return np.concatenate([ours.measure(theirs.difference).ravel() for ours, theirs in pairs])
+        errors = [ours.measure(theirs.difference).ravel() for ours, theirs in pairs]
+        return errors[0] if len(errors) == 1 else np.concatenate(errors)
 
     def distance_of(self, other: "Fit") -> float:
         return distance(self.errors_of(other))

@@ -11,7 +11,7 @@ from opgauge.judge import ratio
 from opgauge.package import Call, Method, Package
 from opgauge.package.dtypes import Array, describe, is_float
 from opgauge.package.validation import validate_call
-from opgauge.results import Accuracy, Verdict
+from opgauge.results import Accuracy, Element, Verdict
 
 Outputs: TypeAlias = Sequence[Sequence[Array]]  # for each call of a method, its results
 
@@ -40,6 +40,10 @@ def _recorded(call: Call) -> Sequence[Array]:
     if call.outputs is None:
         raise PackageError(f"a sample of {call.method!r} has no recorded outputs")
     return call.outputs
+
+
+def place_of_largest(array: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(array.argmax(), array.shape)))
 
 
 def _bytes(arrays: Sequence[Array]) -> list[object]:
@@ -113,3 +117,23 @@ class Observation:
                 ours, eager = (ratio.rms((a - precise)[finite]) / size for a in (engine, golden))
                 return Accuracy(ours, eager, self.ratio_violation() is None)
         return None
+
+    def element(self, call: int, output: int, index: tuple[int, ...]) -> Element:
+        engine, golden = (float(side[call][output][index]) for side in (self.engine, self.golden))
+        precise = None if self.precise is None else float(self.precise[call][output][index])
+        key = self.calls[call].output_keys[output]
+        return Element(key, index, engine, golden, precise, None, None)
+
+    def farthest_from_golden(self) -> Element | None:
+        worst, largest = None, 0.0
+        for call, (ours, golden) in enumerate(zip(self.engine, self.golden, strict=True)):
+            for output, pair in enumerate(zip(ours, golden, strict=True)):
+                e, g = (array.astype(np.float64) for array in pair)
+                equal = (e == g) | (np.isnan(e) & np.isnan(g))
+                error = np.where(equal, 0, np.nan_to_num(np.abs(e - g), nan=np.inf))
+                if error.max(initial=0) > largest:
+                    worst, largest = (
+                        self.element(call, output, place_of_largest(error)),
+                        error.max(),
+                    )
+        return worst

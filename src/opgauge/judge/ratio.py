@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opgauge.numerics.formats import FORMATS
 from opgauge.package.dtypes import Array, is_float
-from opgauge.reference.formats import FORMATS
 
 RMSE_RATIO, MAX_RATIO, RTOL, SIGMAS = 3.0, 4.0, 1e-5, 6.0
 
@@ -64,10 +64,7 @@ def violation(
     if not finite.any():
         return None
     e, g, p = e[finite], g[finite], p[finite]
-    rtol, least = RTOL, 0.0
-    if dtype_floor:
-        form = FORMATS[golden.dtype]
-        rtol, least = max(RTOL, 2 * form.roundoff), 2 * form.roundoff * form.smallest_normal
+    rtol, least = _floors(golden, dtype_floor)
     ours, eager = errors(e - p, p), errors(g - p, p)
     floor, peak_floor = (max(rtol * size, least) for size in (rms(p), np.abs(p).max()))
     limits = {
@@ -86,3 +83,19 @@ def violation(
         if value > limit:
             return f"the {name} against precise is {value:.3g}, over the limit of {limit:.3g}"
     return None
+
+
+def _floors(golden: Array, dtype_floor: bool) -> tuple[float, float]:
+    """The error that is always allowed: relative, and absolute."""
+    if not dtype_floor:
+        return RTOL, 0.0
+    form = FORMATS[golden.dtype]
+    return max(RTOL, 2 * form.roundoff), 2 * form.roundoff * form.smallest_normal
+
+
+def resolution(golden: Array, precise: Array, dtype_floor: bool) -> float:
+    """The limit on the RMS error, as a share of the RMS of `precise`."""
+    finite = np.isfinite(golden) & np.isfinite(precise)
+    g, p = (array[finite].astype(np.float64) for array in (golden, precise))
+    rtol, least = _floors(golden, dtype_floor)
+    return (RMSE_RATIO * rms(g - p) + max(rtol * size, least)) / size if (size := rms(p)) else 0.0

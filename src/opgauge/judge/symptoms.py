@@ -1,74 +1,72 @@
 """What can be said of a mismatch without knowing its cause."""
 
+import contextlib
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from opgauge.judge import resolution
 from opgauge.judge.bound import HOPELESS, Comparison, Fit
-from opgauge.judge.observation import Observation
+from opgauge.judge.observation import place_of_largest
 from opgauge.judge.trial import Trial
-from opgauge.package.dtypes import Array, is_float
-from opgauge.results import Element
+from opgauge.package.dtypes import Array, describe, is_float
+from opgauge.results import Result
 
 _EXPLAINED = 0.9  # of the squared error, for it to be called a gain or an offset
 
 
-def _element(
-    observation: Observation, call: int, output: int, index: tuple[int, ...], *bound: float | None
-) -> Element:
-    engine, golden, precise = (
-        None if side is None else float(side[call][output][index])
-        for side in (observation.engine, observation.golden, observation.precise)
-    )
-    assert engine is not None and golden is not None  # noqa: PT018
-    key = observation.calls[call].output_keys[output]
-    return Element(key, index, engine, golden, precise, *(bound or (None, None)))
+DOUBTFUL_GOLDEN = "Golden itself is outside the bound: suspect the package, or opgauge."
 
 
-def _argmax(array: Array) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(array.argmax(), array.shape)))
-
-
-def under_bound(trial: Trial, fit: Fit) -> tuple[str, Element, list[str]]:
-    """A one-line summary, the worst element, and the pattern of the errors."""
-    number = fit.worst()
+def described(result: Result, trial: Trial, fit: Fit) -> Result:
+    """With a summary of outputs that don't fit, their worst element and the errors' pattern."""
+    number, observation = fit.worst(), trial.observation
     if fit.inside:
         number = next(n for n, comparison in enumerate(fit.comparisons) if comparison.drift())
     part = fit.comparisons[number]
     batch, output = divmod(number, len(trial.batches[0].observed))
-    at = _argmax(part.excess)
-    expected = float(part.expected.center[at]), float(part.allowance[at])
-    worst = _element(
-        trial.observation, trial.batches[batch].calls[at[0]], output, at[1:], *expected
+    at = place_of_largest(part.excess)
+    call = trial.batches[batch].calls[at[0]]
+    worst = replace(
+        observation.element(call, output, at[1:]),
+        reference=float(part.expected.center[at]),
+        allowance=float(part.allowance[at]),
     )
-    if fit.inside:
-        message = f"each error is inside the bound, but {fit.drift}"
-    else:
-        message = f"{fit.outside} of {sum(c.observed.size for c in fit.comparisons)} outputs "
-        message += "are outside the bound" if is_float(part.expected.dtype) else "are wrong"
-        if part.expected.grid is not None and abs(part.difference[at]) < HOPELESS:
-            steps = np.abs(part.difference[part.excess > 1]).max() / np.max(
-                part.expected.grid.scale
+    given = observation.calls[call].inputs
+    if all(step.formula.elementwise for step in trial.reference.steps):
+        with contextlib.suppress(ValueError):  # an input that this output doesn't depend on
+            shape = part.observed.shape[1:]
+            worst = replace(
+                worst, inputs=tuple(float(np.broadcast_to(x, shape)[at[1:]]) for x in given)
             )
-            message += f", by up to {steps:.3g} codes" if steps > 1.01 else ", by one code"
-        elif is_float(part.expected.dtype) and abs(part.difference[at]) < HOPELESS and expected[1]:
-            message += f", by up to {part.excess[at]:.3g} times"
-    return message, worst, [*_places(part.excess > 1), *_trend(part)]
+    return replace(
+        result,
+        message=_summary(fit, part, at),
+        details=(*_places(part.excess > 1), *_trend(part)),
+        outside=fit.outside,
+        resolution=resolution.of_fit(trial, fit),
+        inputs=tuple(describe(x.dtype, x.shape) for x in given),
+        worst=worst,
+        accuracy=observation.accuracy(),
+    )
 
 
-def under_ratio(observation: Observation) -> Element | None:
-    """The element that is farthest from golden."""
-    worst, largest = None, 0.0
-    for call, (ours, golden) in enumerate(zip(observation.engine, observation.golden, strict=True)):
-        for output, pair in enumerate(zip(ours, golden, strict=True)):
-            e, g = (array.astype(np.float64) for array in pair)
-            error = np.nan_to_num(np.abs(e - g), nan=HOPELESS)
-            error = np.where((e == g) | (np.isnan(e) & np.isnan(g)), 0, error)
-            if error.max(initial=0) > largest:
-                worst, largest = _element(observation, call, output, _argmax(error)), error.max()
-    return worst
+def _summary(fit: Fit, part: Comparison, at: tuple[int, ...]) -> str:
+    if fit.inside:
+        return f"each error is inside the bound, but {fit.drift}"
+    message = f"{fit.outside} of {sum(c.observed.size for c in fit.comparisons)} outputs "
+    message += "are outside the bound" if part.expected.is_float else "are wrong"
+    if abs(part.difference[at]) >= HOPELESS:
+        return message
+    if (grid := part.expected.grid) is not None:
+        steps = np.abs(part.difference[part.excess > 1]).max() / np.max(grid.scale)
+        return message + (f", by up to {steps:.3g} codes" if steps > 1.01 else ", by one code")
+    if part.expected.is_float and part.allowance[at]:
+        return f"{message}, by up to {part.excess[at]:.3g} times"
+    return message
 
 
 def _span(bad: Any, noun: str) -> str | None:
@@ -91,17 +89,19 @@ def _span(bad: Any, noun: str) -> str | None:
 
 
 def _places(outside: Array) -> Iterator[str]:
-    """`outside` is [calls, ..., columns]."""
+    """`outside` has a first axis over the calls, and then the output's own."""
     if not outside.any():
         return
-    grid = outside.reshape(len(outside), -1, outside.shape[-1] if outside.ndim > 1 else 1)
-    axes = {"call": (1, 2), "row": (0, 2), "column": (0, 1)}
-    spans = [span for noun, others in axes.items() if (span := _span(grid.any(others), noun))]
-    yield (
-        f"The errors lie only in {' and '.join(spans)}."
-        if spans
-        else ("The errors are spread over the rows and columns.")
-    )
+    rank = outside.ndim - 1
+    nouns = {1: ["element"], 2: ["row", "column"]}.get(rank) or ["position"] * rank
+    spans = []
+    for axis, noun in enumerate(["call", *nouns]):
+        if span := _span(outside.any(tuple(set(range(outside.ndim)) - {axis})), noun):
+            spans.append(f"{span} along axis {axis - 1}" if noun == "position" else span)
+    if spans:
+        yield f"The errors lie only in {' and '.join(spans)}."
+    else:
+        yield "The errors are spread over the whole output."
 
 
 def _trend(part: Comparison) -> Iterator[str]:

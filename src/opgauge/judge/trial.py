@@ -1,33 +1,47 @@
-"""Holding one method's outputs against the reference, under one arithmetic after another."""
+"""Holding one method's outputs against the reference, under one hypothesis after another."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+import copy
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from opgauge.arithmetics import Arithmetic
 from opgauge.errors import PackageError
-from opgauge.judge.bound import Comparison, Fit, distance
-from opgauge.judge.observation import Observation
+from opgauge.judge.bound import Comparison, Fit
+from opgauge.judge.observation import Observation, Outputs
+from opgauge.numerics.formats import F32, FORMATS
+from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
-from opgauge.reference.arithmetic import Arithmetic, Honest, Variant
-from opgauge.reference.interpreter import Reference
-from opgauge.reference.step import Window
-from opgauge.reference.value import Value, as_matrix
+from opgauge.reference.interpreter import Inputs, Reference
+from opgauge.reference.sites import Edit, Kind, Scope, Site
+from opgauge.reference.window import WHOLE, Window
 
-Variants: TypeAlias = tuple[Variant, ...]
+
+class Hypothesis(NamedTuple):
+    """What an engine may have done: an honest arithmetic, and any edits to the formulas."""
+
+    arithmetic: Arithmetic = Arithmetic()
+    edits: tuple[Edit, ...] = ()
+
+    def with_edit(self, edit: Edit) -> "Hypothesis":
+        return Hypothesis(self.arithmetic, (*self.edits, edit))
+
+    def under(self, arithmetic: Arithmetic) -> "Hypothesis":
+        return Hypothesis(arithmetic, self.edits)
 
 
 class Batch(NamedTuple):
     """Calls of equal shapes, which are evaluated together."""
 
     calls: list[int]
-    inputs: dict[str, Value]
+    inputs: Inputs
     observed: list[Array]  # for each output, float64 with a first axis over the calls
 
 
 class Trial:
-    """Raises Unsupported if the reference does not know the method's graph."""
+    """Raises Unsupported, here or in `fit`, if the reference does not know the method's graph."""
 
     def __init__(self, observation: Observation) -> None:
         self.observation, self.reference = observation, Reference(observation.method)
@@ -35,98 +49,79 @@ class Trial:
         for number, call in enumerate(observation.calls):
             shapes = tuple(a.shape for a in (*call.inputs, *observation.golden[number]))
             by_shape.setdefault(shapes, []).append(number)
-        self.batches = [self._batch(numbers) for numbers in by_shape.values()]
-        self._last: tuple[Arithmetic, Fit] | None = None
+        self.batches = [
+            Batch(
+                numbers,
+                self.reference.bind([observation.calls[n].inputs for n in numbers]),
+                _stacked(observation.engine, numbers),
+            )
+            for numbers in by_shape.values()
+        ]
+        self.sizes: dict[str, int] = {}  # M, N and K, if it has a product
+        self.seconds = 0.0  # that its slowest evaluation without edits has taken
+        self._fits: dict[bool, tuple[Hypothesis, Fit]] = {}  # the last with edits, and without
 
-    def _batch(self, numbers: list[int]) -> Batch:
-        inputs = self.reference.bind([self.observation.calls[n].inputs for n in numbers])
-        outputs = zip(*(self.observation.engine[n] for n in numbers), strict=True)
-        return Batch(numbers, inputs, [np.stack(o).astype(np.float64) for o in outputs])
+    def of_golden(self) -> "Trial":
+        """With PyTorch's own outputs in place of the engine's."""
+        other, golden = copy.copy(self), self.observation.golden
+        other.batches = [b._replace(observed=_stacked(golden, b.calls)) for b in self.batches]
+        other._fits = {}
+        return other
 
-    def fit(self, arithmetic: Arithmetic) -> Fit:
+    def guard(self):  # type: ignore[no-untyped-def]
+        """Caps the memory of all that is done within it."""
+        calls = self.observation.calls
+        return self.reference.guard(array[None] for call in calls for array in call.inputs)
+
+    def fit(self, hypothesis: Hypothesis, rough: bool = False) -> Fit:
         """Every output of every batch, in that order."""
-        if self._last is not None and self._last[0] == arithmetic:
-            return self._last[1]
-        comparisons = []
-        for batch in self.batches:
-            values = self.reference.run(batch.inputs, arithmetic)
-            golden = self.observation.golden[batch.calls[0]]
-            if [(v.dtype, v.center.shape[1:]) for v in values] != [
-                (g.dtype, g.shape) for g in golden
-            ]:
+        known, fit = self._fits.get(bool(hypothesis.edits), (None, None))
+        if known == hypothesis and fit is not None and not rough:
+            return fit
+        start = time.thread_time()
+        parts = [self.compare(batch, hypothesis, WHOLE, rough) for batch in self.batches]
+        fit = Fit([c for part in parts for c in part.comparisons], parts[0].freedoms)
+        if not hypothesis.edits:
+            self.seconds = max(self.seconds, time.thread_time() - start)
+        if not rough:
+            self._fits[bool(hypothesis.edits)] = hypothesis, fit
+        return fit
+
+    def compare(
+        self,
+        batch: Batch,
+        hypothesis: Hypothesis,
+        window: Window,
+        rough: bool,
+        cropped: Sequence[Array] | None = None,
+    ) -> Fit:
+        """`cropped` are the batch's outputs within the window."""
+        edits = hypothesis.edits
+        computed = WHOLE if any(edit.whole for edit in edits) else window
+        prediction = self.reference.run(batch.inputs, hypothesis.arithmetic, edits, computed, rough)
+        self.sizes, comparisons = self.sizes or prediction.sizes, []
+        golden = self.observation.golden[batch.calls[0]]
+        sides = zip(prediction.results, batch.observed, cropped or batch.observed, strict=True)
+        for (y, whole, observed), recorded in zip(sides, golden, strict=True):
+            seen = whole if computed is WHOLE else observed
+            if (y.dtype, y.shape) != (recorded.dtype, seen.shape[1:]):
                 name = self.observation.method.name
                 raise PackageError(f"the golden outputs of {name!r} do not fit its graph")
-            for observed, value in zip(batch.observed, values, strict=True):
-                # A result of constants alone has one entry for all calls.
-                center = np.broadcast_to(value.center, observed.shape)
-                comparisons.append(Comparison(observed, replace(value, center=center)))
-        self._last = arithmetic, Fit(comparisons)
-        return self._last[1]
-
-    def focus(self, fit: Fit) -> "Focus":
-        """A cheap part of the outputs that holds the worst of `fit`."""
-        step = self.reference.windowed
-        if step is None:
-            return Focus(self)
-        batch = fit.worst()
-        excess = as_matrix(fit.comparisons[batch].excess)
-        height, width = step.window_shape
-        rows = _telling(excess.max(1, initial=0), height)
-        window = Window(rows, _telling(excess[rows].max(0, initial=0), width))
-        inputs, observed = self.batches[batch].inputs, self.batches[batch].observed[0]
-        return Focus(self, window, inputs, window.crop(observed))
-
-    def settle(self, variants: Variants, first: Honest) -> tuple[Arithmetic, Fit]:
-        """The honest arithmetic that fits under `variants`, or else the closest one found."""
-        choices = self.reference.honest(variants)
-        best = last = Arithmetic(first if first in choices else choices[0], variants)
-        fit = closest = self.fit(best)
-        choices.remove(best.honest)
-        while choices and not fit.holds:
-            # Whatever fails in the worst part of the last attempt fails as a whole.
-            focus = self.focus(fit)
-            ranked = focus.rank([Arithmetic(h, variants) for h in choices], focus.fit(last))
-            hopeful = (a for a in ranked if focus.fit(a).inside)
-            last = next(hopeful, None) or ranked[0]
-            more = focus.fit(last).inside
-            choices = [a.honest for a in ranked[ranked.index(last) + 1 :]] if more else []
-            fit = self.fit(last)
-            if fit.holds or closest.distance_of(fit) < closest.distance:
-                best, closest = last, fit
-        return best, closest
+            if len(y.center) != len(seen):  # a result of constants has one entry for all calls
+                y = y.map(lambda a, shape=seen.shape: np.broadcast_to(a, shape))  # type: ignore[misc]
+            for edit in edits:
+                if Kind.OUTPUT in edit.at:
+                    y = edit.change(y, output_site(y, seen, computed))
+            y = y if computed is window else window.crop(y)
+            comparisons.append(Comparison(observed, y, prediction.sampled))
+        return Fit(comparisons, prediction.freedoms)
 
 
-@dataclass(frozen=True, eq=False)
-class Focus:
-    """A window of a trial's outputs, or all of them where that is cheap."""
-
-    trial: Trial
-    window: Window | None = None
-    inputs: dict[str, Value] | None = None
-    observed: Array | None = None
-
-    def fit(self, arithmetic: Arithmetic) -> Fit:
-        if self.window is None or self.inputs is None or self.observed is None:
-            return self.trial.fit(arithmetic)
-        value = self.trial.reference.run_window(self.inputs, arithmetic, self.window)
-        return Fit([Comparison(self.observed, value)])
-
-    def sketch(self, arithmetic: Arithmetic) -> Fit:
-        return self.fit(Arithmetic(arithmetic.honest, arithmetic.variants, sketch=True))
-
-    def rank(self, arithmetics: Iterable[Arithmetic], yardstick: Fit) -> list[Arithmetic]:
-        """The closest first. Errors within the allowance are noise, and only break ties."""
-
-        def key(arithmetic: Arithmetic) -> tuple[float, float]:
-            errors = yardstick.errors_of(self.sketch(arithmetic))
-            return distance(np.maximum(errors, 1)), distance(errors)
-
-        return sorted(arithmetics, key=key)
+def output_site(y: Value, observed: Array, window: Window) -> Site:
+    scope = Scope("", FORMATS.get(y.dtype, F32), window)
+    return Site("output", Kind.OUTPUT, scope, y, {"observed": observed})
 
 
-def _telling(badness: Array, count: int) -> Array:
-    """`count` indices: half of them the worst, and the rest spread evenly, ends included."""
-    if len(badness) <= count:
-        return np.arange(len(badness))
-    worst = np.argsort(-badness, kind="stable")[: count // 2]
-    return np.union1d(worst, np.linspace(len(badness) - 1, 0, count - count // 2).astype(int))
+def _stacked(outputs: Outputs, calls: Sequence[int]) -> list[Array]:
+    by_output = zip(*(outputs[call] for call in calls), strict=True)
+    return [np.stack(arrays).astype(np.float64) for arrays in by_output]

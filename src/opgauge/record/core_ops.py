@@ -95,6 +95,20 @@ def _definition(op: Any) -> Callable[..., Any] | None:
     return _RESPELLED.get(op)
 
 
+def decomposition(op: Any) -> Callable[..., Any] | None:
+    """A function that gives the same result by calling other ops."""
+    if (definition := _definition(op)) is not None:
+        return definition
+    return _core_decompositions().get(op)
+
+
+@cache
+def _core_decompositions() -> dict[Any, Callable[..., Any]]:
+    from torch._decomp import core_aten_decompositions  # slow to import, and seldom needed
+
+    return dict(core_aten_decompositions().materialize())
+
+
 class _Splits(Exception):
     """Stops a definition at its second call."""
 

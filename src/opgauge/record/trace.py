@@ -4,8 +4,9 @@
 running it. The graph is functional: a tensor that is changed in place gets a new name.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from opgauge.catalog.watching import Watcher
 from opgauge.errors import OpgaugeError
 from opgauge.package import Method
 from opgauge.package.graph import ConstantKind
-from opgauge.record.core_ops import AtenCall, as_list, aten, core_form, twin
+from opgauge.record.core_ops import AtenCall, as_list, aten, core_form, decomposition, twin
 from opgauge.record.graph_builder import GraphBuilder
 
 # `numpy` and `tolist` are no ops, but both call `resolve_conj`.
@@ -44,9 +45,13 @@ def trace(
     model: torch.nn.Module,
     inputs: Sequence[torch.Tensor],
     weights: Mapping[str, QuantizedWeight],
+    keeps: Callable[[str], bool] = lambda op: True,
 ) -> Trace:
-    """Run `model` once. `weights` are stored packed, in place of the op that decodes them."""
-    tracer = _Tracer(GraphBuilder(name), model, inputs, weights)
+    """Run `model` once. `weights` are stored packed, in place of the op that decodes them.
+
+    An op that `keeps` rejects is replaced by its definition in other ops, if torch has one.
+    """
+    tracer = _Tracer(GraphBuilder(name), model, inputs, weights, keeps)
     random_state = torch.default_generator.get_state()
     with torch.inference_mode():
         with Watcher(tracer.watch):
@@ -92,8 +97,9 @@ class _Tracer:
         model: torch.nn.Module,
         inputs: Sequence[torch.Tensor],
         weights: Mapping[str, QuantizedWeight],
+        keeps: Callable[[str], bool],
     ) -> None:
-        self._builder = builder
+        self._builder, self._keeps = builder, keeps
         # All by id. Tensors are kept, so that no id is used twice.
         self._tensors: dict[int, torch.Tensor] = {}
         self._names: dict[int, str] = {}
@@ -161,10 +167,19 @@ class _Tracer:
             )
         elif not args or result is not args[0]:
             call = core_form(AtenCall(op, args, kwargs, results))
+            if not self._keeps(str(call.op)) and (parts := decomposition(op)) is not None:
+                return self._in_parts(op, partial(parts, *args, **kwargs))
             self._add(call)
             if call.op.is_view and _share_memory(results[0], args[0]):
                 self._views.update((id(view), call) for view in results)
         return result
+
+    def _in_parts(self, op: Any, run: Callable[[], Any]) -> Any:
+        try:
+            with Watcher(self.watch):
+                return run()
+        except OpgaugeError as error:
+            raise OpgaugeError(f"in {op}, {error}") from error
 
     def _root(self, key: int) -> int:
         return self._root(id(self._views[key].args[0])) if key in self._views else key
@@ -176,12 +191,11 @@ class _Tracer:
         functional = twin(op, name)
         if functional in (None, op) or torch.Tag.inplace_view in op.tags:
             raise OpgaugeError(f"{op} can't be recorded: it has no functional form")
-        target, fresh = args[0], functional(*args, **kwargs)
+        target, fresh = args[0], self.watch(functional, args, kwargs)
         self._name_of(target)
         if self._root(id(target)) in self._state:
             raise OpgaugeError("the model changes its own tensors, so it keeps state")
         if fresh is not target:
-            self._add(core_form(AtenCall(functional, args, kwargs, [fresh])))
             if fresh.dtype != target.dtype:
                 self._add(
                     AtenCall(aten._to_copy.default, [fresh], {"dtype": target.dtype}, [target])

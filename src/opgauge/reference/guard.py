@@ -35,11 +35,13 @@ class Guard:
         if any(len(spec.shape) > RANK for spec in (*specs.values(), *constants)):
             raise Unsupported(f"tensors of more than {RANK} dimensions")
         self._constants = sum(map(_stored_size, constants))
-        self._declared = sum(spec.least_size for spec in specs.values())
+        self.declared_elements = sum(spec.least_size for spec in specs.values())
         ends = {*method.graph.inputs, *method.results} & specs.keys()
         stored = self._constants + sum(_stored_size(specs[name]) for name in ends)
-        if self._declared > ELEMENTS + ELEMENTS_PER_ELEMENT * stored:
-            raise Unsupported(f"a graph that computes {self._declared:,} elements from {stored:,}")
+        if self.declared_elements > ELEMENTS + ELEMENTS_PER_ELEMENT * stored:
+            raise Unsupported(
+                f"a graph that computes {self.declared_elements:,} elements from {stored:,}"
+            )
 
     @contextlib.contextmanager
     def __call__(self, inputs: Iterable[Array] = ()) -> Iterator[None]:
@@ -47,7 +49,7 @@ class Guard:
         arrays = list(inputs)
         calls = max(map(len, arrays), default=1)
         given = self._constants + sum(array.size for array in arrays)
-        computed = min(calls * self._declared, ELEMENTS + ELEMENTS_PER_ELEMENT * given)
+        computed = min(calls * self.declared_elements, ELEMENTS + ELEMENTS_PER_ELEMENT * given)
         allowance = BYTES + BYTES_PER_ELEMENT * (given + computed)
         try:
             with memory_cap(allowance):

@@ -1,161 +1,175 @@
 """Evaluating a method in float64, from its graph and constants alone."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import replace
-from functools import cache
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opgauge.discovery import declared
-from opgauge.errors import Unsupported
-from opgauge.package import Method, Node, PackedWeight, Ref
-from opgauge.package.dtypes import BF16, F16, Array
-from opgauge.reference.arithmetic import Arithmetic, Honest, Stage, Variant
-from opgauge.reference.formats import FORMATS
+from opgauge.arithmetics import Arithmetic, Freedoms
+from opgauge.numerics.value import Value, exactly
+from opgauge.package import Method, PackedWeight
+from opgauge.package.dtypes import Array
+from opgauge.reference import nodes, sampling
 from opgauge.reference.guard import Guard
-from opgauge.reference.step import GraphView, Step, Window, WindowedStep
-from opgauge.reference.value import Value, enclosing, exactly
+from opgauge.reference.maths import Evaluation
+from opgauge.reference.memo import Memo
+from opgauge.reference.planning import plan
+from opgauge.reference.sites import Edit, Kind, Site
+from opgauge.reference.window import WHOLE, Window
 
-Builder: TypeAlias = Callable[[Node, GraphView], Step]
-
-
-@cache
-def builders() -> dict[str, Builder]:
-    """How to make the step for each op that the reference knows."""
-    return dict(declared("opgauge.reference.ops", "STEPS"))
+# Sampling evaluates this many elements at a time, and is left out for graphs with more in all.
+_SAMPLED_AT_ONCE, _MOST_SAMPLED = 1 << 20, 1 << 22
 
 
-def plan(method: Method) -> list[Step]:
-    """The steps that compute a method's results. Raises Unsupported for a graph it can't."""
-    with Guard(method)():
-        return _plan(method)
+@dataclass(eq=False)
+class Inputs:
+    """Those of some calls of equal shapes, and the constants, by name."""
+
+    values: dict[str, Value]
+    calls: int
+
+    @cached_property
+    def rough(self) -> dict[str, Value]:
+        return {name: replace(value, rough=True) for name, value in self.values.items()}
+
+    def of_calls(self, calls: Array) -> "Inputs":
+        def chosen(x: Value) -> Value:
+            return x.map(lambda a: a[calls]) if len(x.center) == self.calls else x
+
+        return Inputs({name: chosen(x) for name, x in self.values.items()}, len(calls))
 
 
-def _plan(method: Method) -> list[Step]:
-    if method.stateful or method.write_backs:
-        raise Unsupported("methods that keep state")
-    view, needed, steps = GraphView(method), set(method.results), []
-    # Backwards, so that nodes which a later step takes over are never asked for.
-    for node in reversed(method.graph.nodes):
-        if node.mutates or needed.intersection(node.defines()):
-            if node.op not in builders():
-                raise Unsupported(f"the op {node.op}")
-            step = builders()[node.op](node, view)
-            steps.append(step)
-            needed.update(step.inputs)
-    for name in needed:
-        view.spec(name)
-    if not all(view.producer(Ref(name)) for name in method.results):
-        raise Unsupported("results that no op computes")
-    return steps[::-1]
+class Prediction(NamedTuple):
+    results: list[Value]
+    freedoms: Freedoms  # the choices that the arithmetic had
+    sizes: dict[str, int]
+    sampled: bool = False  # whether its sigmas come from samples, and are not independent
 
 
 class Reference:
-    """A method, ready to be evaluated under any arithmetic.
+    """A method, ready to be evaluated under any arithmetic and any edits.
 
     Raises Unsupported, naming what it doesn't know, for a graph that it can't evaluate.
     """
 
     def __init__(self, method: Method) -> None:
-        self.method, self.steps, self._guard = method, plan(method), Guard(method)
-        self._last: dict[int, tuple[object, list[Value]]] = {}  # of each step but the final one
+        self.method, self.steps, self.guard = method, plan(method), Guard(method)
+        self._memo, self._reads = Memo(), Counter(n for step in self.steps for n in step.inputs)
         self._constants: dict[str, Value] = {}
-        for name in {name for step in self.steps for name in step.inputs} & set(method.constants):
+        for name in self._reads.keys() & method.constants.keys():
             data = method.constant(name)
             assert not isinstance(data, PackedWeight)  # `plan` has checked
             self._constants[name] = exactly(data[None])
 
-    def honest(self, variants: Sequence[Variant] = ()) -> list[Honest]:
-        """The honest arithmetics that can differ under `variants`, PyTorch's first."""
-        choices = [choice for step in self.steps for choice in step.honest(variants)]
-        dtypes = {spec.dtype for spec in self.method.graph.specs.values()}
-        if len(self.steps) > 1 and not dtypes.isdisjoint([F16, BF16]):
-            choices += [choice._replace(round_between_nodes=False) for choice in choices]
-        return list(dict.fromkeys(choices))
-
-    @property
-    def windowed(self) -> WindowedStep | None:
-        """The only step, if `run_window` can evaluate a part of it."""
-        step = self.steps[0] if len(self.steps) == len(self.method.results) == 1 else None
-        return step if isinstance(step, WindowedStep) and step.has_windows else None
-
-    @property
-    def compounds(self) -> bool:
-        """Whether one step's allowance for rounding is widened by another's."""
-        return sum(step.chained + (not step.discrete) for step in self.steps) > 1
-
-    def can_vary(self, variant: Variant) -> bool:
-        return any(_touches(variant, step) for step in self.steps)
-
-    def is_distinct(self, variant: Variant) -> bool:
-        return any(_touches(variant, step) and variant.distinct(step) for step in self.steps)
-
-    def bind(self, calls: Sequence[Sequence[Array]]) -> dict[str, Value]:
-        """The inputs of calls of equal shapes, stacked, for `run` and `run_window`."""
+    def bind(self, calls: Sequence[Sequence[Array]]) -> Inputs:
+        """From the inputs of each call."""
         stacks = (exactly(np.stack(arrays)) for arrays in zip(*calls, strict=True))
-        return dict(zip(self.method.graph.inputs, stacks, strict=True)) | self._constants
+        given = dict(zip(self.method.graph.inputs, stacks, strict=True))
+        return Inputs(given | self._constants, len(calls))
 
-    def run(self, bound: dict[str, Value], arithmetic: Arithmetic) -> list[Value]:
-        """The results, each with a first axis over the calls."""
-        values = dict(bound)
-        # A graph has been evaluated without variants first, so what fails with one is our bug.
-        guard = self._guard(value.center for value in bound.values())
-        with np.errstate(all="ignore"), nullcontext() if arithmetic.variants else guard:
-            for number, step in enumerate(self.steps):
-                # A variant of a later step leaves the earlier ones as they were.
-                key = [values[name] for name in step.inputs], _restricted(arithmetic, step)
-                known, results = self._last.get(number, (None, []))
-                if key != known:
-                    results = step.run(*self._prepare(step, values, bound, arithmetic))
-                    results = [_finish(step, result, arithmetic) for result in results]
-                    if step is not self.steps[-1]:
-                        self._last[number] = key, results
-                values.update(zip(step.outputs, results, strict=True))
-            return [values[name] for name in self.method.results]
-
-    def run_window(self, bound: dict[str, Value], arithmetic: Arithmetic, window: Window) -> Value:
-        step = self.windowed
-        assert step is not None
+    def run(
+        self,
+        inputs: Inputs,
+        arithmetic: Arithmetic = Arithmetic(),  # noqa: B008 (immutable)
+        edits: Sequence[Edit] = (),
+        window: Window = WHOLE,
+        rough: bool = False,
+    ) -> Prediction:
+        """`window` needs a method with one result. `rough` leaves out the bounds."""
+        evaluation = Evaluation(arithmetic, edits, rough, self._memo)
         with np.errstate(all="ignore"):
-            result = step.run_window(*self._prepare(step, bound, bound, arithmetic), window)
-            return _finish(step, result, arithmetic)
+            prediction, compounds = self._evaluate(inputs, evaluation, window)
+            if compounds and any(map(sampling.is_wide, prediction.results)):
+                return self._tightened(prediction, inputs, evaluation, window)
+        return prediction
+
+    def survey(self, inputs: Inputs, arithmetic: Arithmetic, window: Window) -> list[Site]:
+        """The sites that an evaluation passes, in that order."""
+        sites: dict[tuple[str, str], Site] = {}
+        with np.errstate(all="ignore"):
+            self._evaluate(inputs, Evaluation(arithmetic, (), True, None, survey=sites), window)
+        return list(sites.values())
 
     def __call__(self, *inputs: Array) -> list[Array]:
-        """One call under the recorded arithmetic, rounded to the dtypes of the results."""
-        recorded = Arithmetic(self.honest()[0], sketch=True)
-        return [value.cast()[0] for value in self.run(self.bind([inputs]), recorded)]
+        """One call under PyTorch's arithmetic, rounded to the dtypes of the results."""
+        with self.guard(array[None] for array in inputs):
+            return [y.cast()[0] for y in self.run(self.bind([inputs]), rough=True).results]
+
+    @cached_property
+    def _windowed(self) -> set[str]:
+        """The values that need computing only within a window of the result."""
+        names, specs = set(self.method.results), self.method.graph.specs
+        if len(self.method.results) != 1 or not names.isdisjoint(self._reads):
+            return set()
+        windowed = set()
+        for step in reversed(self.steps):
+            if step.outputs[0] in names and step.read == (0,):
+                windowed.add(step.outputs[0])
+                shape = specs[step.outputs[0]].shape
+                alike = all(name in specs and specs[name].shape == shape for name in step.inputs)
+                if step.formula.elementwise and alike and all(type(n) is int for n in shape):
+                    names.update(name for name in step.inputs if self._reads[name] == 1)
+        return windowed
+
+    def _evaluate(
+        self, inputs: Inputs, evaluation: Evaluation, window: Window
+    ) -> tuple[Prediction, bool]:
+        """Also whether a sum was taken of what an earlier step had left uncertain."""
+        values: dict[str, Any] = dict(inputs.rough if evaluation.rough else inputs.values)
+        results, freedoms, compounds, left = {}, {}, False, self._reads.copy()
+        for step in self.steps:
+            part = window if window is not WHOLE and step.outputs[0] in self._windowed else WHOLE
+            m = nodes.maths_for(step, values, evaluation, part)
+            computed = nodes.results_of(m, step, values)
+            if not evaluation.rough and Kind.ACCUMULATOR in m.passed.sites:
+                uncertain = (_is_uncertain(values[name]) for name in step.inputs)
+                compounds = compounds or "state" in m.passed.sites or any(uncertain)
+            for name, y in computed.items():
+                if name in self.method.results:
+                    results[name] = y
+                if name in self._reads:
+                    values[name] = self._handed_on(m, name, y, evaluation.sample)
+            freedoms.update(m.passed.freedoms)
+            for name in step.inputs:  # so that memory follows the largest node
+                left[name] -= 1
+                if not left[name]:
+                    del values[name]
+        outputs = [window.crop(nodes.returned(results[name])) for name in self.method.results]
+        return Prediction(outputs, freedoms, evaluation.sizes), compounds
 
     @staticmethod
-    def _prepare(
-        step: Step, values: dict[str, Value], bound: dict[str, Value], arithmetic: Arithmetic
-    ) -> tuple[list[Value], Arithmetic]:
-        inputs = []
-        for name in step.inputs:
-            value = values[name]
-            if name not in bound and value.dtype in FORMATS and value.grid is None:
-                wide = FORMATS[value.dtype].bits >= 24
-                if wide and step.contracts:
-                    both = value.rounded(FORMATS[value.dtype]), value
-                    ends = (v.center + side * v.margin for v in both for side in (-1, 1))
-                    value = enclosing(both[0].center, value.dtype, *ends)
-                elif wide or arithmetic.honest.round_between_nodes:
-                    value = value.rounded(FORMATS[value.dtype])
-            inputs.append(value)
-        return inputs, _restricted(arithmetic, step)
+    def _handed_on(m: Any, name: str, y: Any, sample: Callable[[Value], Value] | None) -> Any:
+        if not isinstance(y, Value):
+            return y
+        y = m.remember(name, y, lambda: nodes.passed_on(m, y))
+        return y if sample is None else sample(y)
+
+    def _tightened(
+        self, worst: Prediction, inputs: Inputs, evaluation: Evaluation, window: Window
+    ) -> Prediction:
+        elements = inputs.calls * self.guard.declared_elements
+        if elements > _MOST_SAMPLED:
+            return worst
+        exact = self._evaluate(inputs, replace(evaluation, rough=True), window)[0]
+        varying, runs = set(self.method.graph.inputs), []
+        count = -(-sampling.RUNS * elements // _SAMPLED_AT_ONCE)
+        for numbers in np.array_split(np.arange(sampling.RUNS), min(count, sampling.RUNS // 2)):
+            again = np.tile(np.arange(inputs.calls), len(numbers))
+            tiled = {
+                n: x.map(lambda a, again=again: a[again])
+                for n, x in inputs.values.items()
+                if n in varying
+            }  # type: ignore[misc]
+            sampler = sampling.Sampler(numbers.tolist(), inputs.calls)
+            trial = replace(evaluation, memo=None, sample=sampler)
+            runs.append(self._evaluate(Inputs(inputs.values | tiled, len(again)), trial, window)[0])
+        sides = zip(worst.results, exact.results, *(run.results for run in runs), strict=True)
+        results = [sampling.tightened(first, second, rest) for first, second, *rest in sides]
+        return worst._replace(results=results, sampled=True)
 
 
-def _touches(variant: Variant, step: Step) -> bool:
-    return not step.stages.isdisjoint(variant.hooks) and variant.applies(step)
-
-
-def _restricted(arithmetic: Arithmetic, step: Step) -> Arithmetic:
-    variants = tuple(variant for variant in arithmetic.variants if _touches(variant, step))
-    return arithmetic if variants == arithmetic.variants else replace(arithmetic, variants=variants)
-
-
-def _finish(step: Step, result: Value, arithmetic: Arithmetic) -> Value:
-    if Stage.CAST not in step.stages:
-        return result
-    return _restricted(arithmetic, step).apply(Stage.CAST, result)
+def _is_uncertain(x: Any) -> bool:
+    return isinstance(x, Value) and x.grid is None and not x.held().exact

@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from opgauge.diagnosis.cause import causes
 from opgauge.errors import UsageError, unknown_name
-from opgauge.judge.cause import causes
 from opgauge.report.error_size import CEILING_KEYS, Ceiling
 from opgauge.results import VERDICTS, Expected, Report, Result
 

@@ -17,8 +17,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from opgauge.diagnosis.cause import causes
 from opgauge.files import atomic_write
-from opgauge.judge.cause import causes
 from opgauge.report.json_file import plain
 from opgauge.report.resolution import resolution_of_passes
 from opgauge.report.summary import summarize

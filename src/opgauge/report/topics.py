@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from opgauge.judge.cause import causes
+from opgauge.diagnosis.cause import causes
 from opgauge.results import VERDICTS, Before, Element, Finding, Report, Result, Verdict
 
 _SHAPE = re.compile(r"\[[\d,. ]+\]")  # errors that differ only in a shape are the same error

@@ -11,7 +11,7 @@ import numpy as np
 
 from opgauge.package import Dim, Method, Node, Ref
 from opgauge.package.dtypes import SCALAR_TYPES
-from opgauge.reference.interpreter import builders
+from opgauge.reference.formula import formulas
 
 Choose = Callable[[Sequence[Any]], Any]
 
@@ -47,7 +47,7 @@ def _lie_about_node(node: Node, names: Sequence[str], choose: Choose) -> Node:
         case "drop":
             return replace(node, args={k: v for k, v in node.args.items() if k != key})
         case "op":
-            return replace(node, op=choose(sorted(builders())))
+            return replace(node, op=choose(sorted(formulas())) + ".default")
         case "outputs":
             return replace(node, outputs=node.outputs[::-1] if node.outputs[1:] else ())
     return replace(node, args={**node.args, key: _other(node.args.get(key), names, choose)})

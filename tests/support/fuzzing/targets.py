@@ -19,12 +19,12 @@ from opgauge.errors import Unsupported
 from opgauge.exporting.naming import Request
 from opgauge.exporting.tensor_files import write_tensor
 from opgauge.judge.layer_costs import costs_in
-from opgauge.judge.verdicts import judge_package
 from opgauge.package import Package, write_package
 from opgauge.package.reader import CONSTANTS, PROGRAM, set_members
 from opgauge.package.selection import select_methods
 from opgauge.package.tensors import serialize
 from opgauge.reference.interpreter import Reference
+from opgauge.verdicts import judge_package
 from tests.support.fuzzing.lies import lie
 from tests.support.fuzzing.seeds import Seed, zipped
 

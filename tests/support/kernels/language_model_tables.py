@@ -214,28 +214,28 @@ FAULTS = {
     "next-row-scale": Planted(Embedding(scales=lambda s: np.roll(s, -1, 0)), INT8, "scale-index"),
     "f16-scales": Planted(Embedding(scales=lambda s: through(s, f16)), INT4 + INT8, "scales-f16"),
     "scale-floor": Planted(Embedding(scales=lambda s: s.clip(1e-6)), INT4 + INT8, "scale-floor"),
-    "f16-table": Planted(Embedding(rounds=("table",), narrow=f16), TABLES, "narrow-operands"),
+    "f16-table": Planted(Embedding(rounds=("table",), narrow=f16), TABLES, "narrow-output"),
     "embedding-tail": Planted(Embedding(finish=_LAST_COLUMNS), TABLES[:1], "tail"),
-    # Outside the table.
-    "epsilon-3e-5": Planted(Norm(root=lambda v, e: np.sqrt(v + f32(3e-5))), NORMS),
+    "epsilon-3e-5": Planted(Norm(root=lambda v, e: np.sqrt(v + f32(3e-5))), NORMS, "epsilon"),
+    "two-keys-too-many": Planted(Attention(diagonal=lambda q, k: 2), SDPA, "attention-mask"),
+    "scale-times-1.05": Planted(Attention(scale=lambda s, d: 1.05 * s), SDPA, "attention-scale", "bf16"),
+    # Outside the table, but for the zeros.
     "reversed-weight": Planted(Norm(weight=np.flip), NORMS, dtype="f16"),
     "fast-exp": Planted(Softmax(exp=_fast_exp), SOFTMAX),
     "sum-plus-one": Planted(Softmax(total=lambda e: 1 + pairwise(e)), SOFTMAX, dtype="bf16"),
-    "two-keys-too-many": Planted(Attention(diagonal=lambda q, k: 2), SDPA),
-    "scale-times-1.05": Planted(Attention(scale=lambda s, d: 1.05 * s), SDPA, dtype="bf16"),
     "row-times-3": Planted(Embedding(index=lambda i, n: 3 * i % n), TABLES),
     **{
-        f"{kind.__name__.lower()}-{name}": Planted(kind(finish=finish), packages, dtype=dtype)
+        f"{kind.__name__.lower()}-{name}": Planted(kind(finish=finish), packages, causes, dtype)
         for kind, packages in (
             (Norm, NORMS),
             (Softmax, SOFTMAX),
             (Attention, SDPA),
             (Embedding, INT4),
         )
-        for name, finish, dtype in (
-            ("noise", _noise, "bf16"),
-            ("corrupted", _corrupted, "f16"),
-            ("zeros", np.zeros_like, "f32"),
+        for name, finish, causes, dtype in (
+            ("noise", _noise, "", "bf16"),
+            ("corrupted", _corrupted, "", "f16"),
+            ("zeros", np.zeros_like, "unwritten", "f32"),
         )
     },
 }

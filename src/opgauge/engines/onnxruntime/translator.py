@@ -15,7 +15,7 @@ from opgauge.engines.helpers.limits import require_modest
 from opgauge.errors import Unsupported
 from opgauge.package import Method, Node, PackedWeight, Ref, TensorSpec
 from opgauge.package.dtypes import Array, DType
-from opgauge.reference.step import GraphView
+from opgauge.reference.graph_view import GraphView
 
 _OPSETS = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
 # A view op is spelled `<op>_copy` where its result can't be an alias.

@@ -1,1 +1,1 @@
-"""One file for each op. Each lists its `STEPS`: pairs of an op and what builds its step."""
+"""A formula for each op: its textbook maths, with no bounds and no faults in it."""

@@ -1,163 +1,129 @@
-"""`aten.convolution`: for each group, a linear on the patches of the input.
+"""Convolutions of any rank: for each group, a dot product with the patches of the input."""
 
-So it has a linear's bound and causes. A patch runs over the taps, and within each over the
-channels, as in the channels-last kernels of integer engines.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+import math
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from opgauge.errors import Unsupported
-from opgauge.package import Node, PackedWeight
+from opgauge.arithmetics import ROUNDED, UNROUNDED
+from opgauge.numerics.dot import Weights
+from opgauge.numerics.movement import patches
+from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
-from opgauge.reference import static
-from opgauge.reference.arithmetic import Arithmetic, Stage
-from opgauge.reference.ops.linear import Linear
-from opgauge.reference.step import GraphView, Step, Window
-from opgauge.reference.value import Value
-from opgauge.reference.weights import match_bias, match_stored
-
-_MAX_PADDING = 4096  # with a stride to match, more would be a vast intermediate for a small result
+from opgauge.reference import layer, sliding
+from opgauge.reference.formula import formula
+from opgauge.reference.maths import Maths
+from opgauge.reference.weights import Weight
 
 
-def _same(array: Array) -> Array:
-    return array
+@formula("aten.convolution", channel_axis=1)
+def convolution(
+    m: Maths,
+    x: Value,
+    weight: Weight,
+    bias: Value | None,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    transposed: bool,
+    output_padding: list[int],
+    groups: int,
+) -> Value:
+    kernel, rank = weight.shape[2:], len(weight.shape) - 2
+    given = (sliding.for_each_axis(a, rank) for a in (stride, padding, dilation, output_padding))
+    tables = []
+    for size, taps, step, pad, gap, extra in zip(x.shape[2:], kernel, *given, strict=True):
+        outputs = (size - 1) * step - 2 * pad + gap * (taps - 1) + extra + 1
+        table = sliding.transposed if transposed else sliding.sliding
+        tables.append(table(outputs if transposed else size, taps, step, pad, gap))
+    if transposed:
+        stored = weight
+        weight = m.remember("filters", stored.source, lambda: _by_output(m, stored, groups))
+    x, k = m.setting("layer input", x, image=True), math.prod(weight.shape[1:])
+    m.report_sizes(x.shape[0] * math.prod(map(len, tables)), weight.shape[0], k)
+    # PyTorch's transposed convolution adds each tap's products to a 16-bit output in turn.
+    by_taps = transposed and m.is_narrow and m.choose("taps", (UNROUNDED, ROUNDED)) == ROUNDED
+    row = len(x.center) * x.shape[0] * groups * k * math.prod(map(len, tables[1:]))
+    row = row if m.scope.window.sizes.keys().isdisjoint(range(-rank, 0)) else 0
+
+    def some_rows(m: Maths) -> Value:
+        return _some_rows(m, x, weight, bias, tables, groups, by_taps)
+
+    return m.in_bands(-rank, len(tables[0]), row, some_rows)
 
 
-@dataclass(frozen=True)
-class Convolving:
-    """A cause replaces some of these fields."""
-
-    read: Callable[[Array], Array] = _same  # rearranges the input, [batch, channels, ...]
-    write: Callable[[Array], Array] = _same  # and the result
-    patch: Callable[[Array], Array] = _same  # rearranges patches, [rows, taps..., channels]
-    padding_code: int | None = None  # None: the zero point
-    # From the number of a group and how many there are, its input channels.
-    channels: Callable[[Array, int, int], Array] = lambda all, g, groups: all.reshape(groups, -1)[g]
+def _by_output(m: Maths, weight: Weight, groups: int) -> Weight:
+    """A transposed convolution stores its filters by input channel."""
+    inputs, outputs, *kernel = weight.shape
+    filters = weight.channels(m).as_values().reshape((groups, inputs // groups, *kernel, outputs))
+    filters = filters.moveaxis(-1, -len(kernel) - 2)
+    filters = filters.reshape((groups * outputs, inputs // groups, *kernel))
+    return Weight(filters.shape, filters)
 
 
-@dataclass(eq=False, kw_only=True)
-class Convolution(Linear):
-    kernel: tuple[int, ...]
-    stride: tuple[int, ...]
-    padding: tuple[int, ...]
-    dilation: tuple[int, ...]
-    groups: int
-    has_windows = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.stages = self.stages - {Stage.INPUT, Stage.EXTRA_QUANTIZER} | {Stage.FORMULA}
-
-    def run(self, inputs: Sequence[Value], arithmetic: Arithmetic) -> list[Value]:
-        how, given = arithmetic.apply(Stage.FORMULA, Convolving(), self), inputs[0]
-        shape, groups = self._remember(
-            (given, how), given.center.size * self.k, lambda: self._split(given, how)
-        )
-        parts = [self._evaluate(patches, window, arithmetic) for patches, window in groups]
-
-        def joined(field: str) -> Array:
-            columns = [np.broadcast_to(getattr(p, field), p.center.shape) for p in parts]
-            return np.hstack(columns).reshape(*shape, self.n)
-
-        total = Value(joined("center"), self.dtype, joined("slack"), joined("sigma"))
-        total = self._as_accumulators(total, given)
-        return [total.map(lambda a: _each_call(how.write, np.moveaxis(a, -1, 2)))]
-
-    def _split(
-        self, x: Value, how: Convolving
-    ) -> tuple[tuple[int, ...], list[tuple[Value, Window]]]:
-        """The result's [calls, batch, positions...], and each group's patches and channels."""
-        x = x.map(lambda a: _each_call(how.read, a))
-        ends = [(0, 0)] * 3 + [(size, size) for size in self.padding]
-        padded = x.map(lambda a: np.pad(a, ends))
-        if how.padding_code is not None and x.grid is not None:
-            border = np.pad(np.zeros(x.center.shape, bool), ends, constant_values=True)
-            padded = padded.where(border, x.grid.values(how.padding_code))
-        every = padded.map(self._patches)
-        shape = every.center.shape[: 2 + len(self.kernel)]
-        rows, groups = np.arange(np.prod(shape)), []
-        for group, columns in enumerate(np.arange(self.n).reshape(self.groups, -1)):
-            channels = how.channels(np.arange(x.center.shape[2]), group, self.groups)
-
-            def matrix(a: Array, channels: Array = channels) -> Array:
-                patches = a[..., channels].reshape(len(rows), *self.kernel, -1)
-                return how.patch(patches).reshape(shape[0], -1, self.k)
-
-            groups.append((every.map(matrix), Window(rows, columns)))
-        return shape, groups
-
-    def _patches(self, x: Array) -> Array:
-        """A view of the input as [calls, batch, positions..., taps..., channels]."""
-        spans = [(k - 1) * d + 1 for k, d in zip(self.kernel, self.dilation, strict=True)]
-        axes: Any = tuple(range(3, x.ndim))
-        steps: Any = [slice(None, None, step) for step in (*self.stride, *self.dilation)]
-        return np.moveaxis(sliding_window_view(x, spans, axes)[(..., *steps)], 2, -1)
+def _some_rows(
+    m: Maths,
+    x: Value,
+    weight: Weight,
+    bias: Value | None,
+    tables: list[Array],
+    groups: int,
+    by_taps: bool,
+) -> Value:
+    rank, channels = len(tables), weight.shape[0]
+    chosen = m.scope.window.indices.get(-rank - 1)
+    # Some channels of a grouped convolution are each taken as a group of their own.
+    needed = np.arange(groups) if chosen is None or groups == 1 else chosen // (channels // groups)
+    tables = [table[m.indices(a, len(table))] for a, table in enumerate(tables, -rank)]
+    columns = m.remember("patches", x, lambda: _columns(m, x, tables, groups, needed))
+    flat = m.remember("weights", weight.source, lambda: weight.channels(m, chosen))
+    filters: Weights = flat.map(lambda a: a.reshape(len(a), len(needed), -1, a.shape[-1]))
+    bias = layer.bias_of(bias, chosen, x, weight, flat)
+    bias = bias and bias.reshape((len(needed), 1, -1))
+    if by_taps:
+        y = _tap_by_tap(m, columns, filters.value, weight.shape[1])
+        y = y if bias is None else y + bias
+    else:
+        y = m.dot(columns, filters, bias)
+    y = y.moveaxis(-1, -2).reshape((y.shape[0], flat.value.shape[0], *map(len, tables)))
+    return layer.as_accumulators(y, x, weight, chosen, -rank - 1)
 
 
-def _each_call(rearrange: Callable[[Array], Array], calls: Array) -> Array:
-    if rearrange is _same:
-        return calls
-    return np.stack([rearrange(call).reshape(call.shape) for call in calls])
+def _tap_by_tap(m: Maths, columns: Value, filters: Value, channels: int) -> Value:
+    taps = (slice(first, first + channels) for first in range(0, columns.shape[-1], channels))
+    sums = (m.dot(columns[..., tap], filters[..., tap]).rounded(m.scope.format) for tap in taps)
+    return reduce(lambda total, one: (total + one).rounded(m.scope.format), sums)
 
 
-def _as_matrix(weight: Array) -> Array:
-    return np.moveaxis(weight, 1, -1).reshape(len(weight), -1)
+def _columns(m: Maths, x: Value, tables: list[Array], groups: int, needed: Array) -> Value:
+    """[batch, groups, positions, taps * channels]."""
+    rank = len(tables)
+    members = m.setting("channels of groups", np.arange(x.shape[1]).reshape(groups, -1))
+    images = m.crop(x, but=range(-rank - 1, 0))
+    windows = patches(images, tables, m.setting("padding", 0.0, x=x, tables=tables))
+    windows = windows.map(lambda a: np.moveaxis(a.take(members[needed], 2), 3, -1))
+    batch, positions = images.shape[0], math.prod(map(len, tables))
+    kernel = [table.shape[1] for table in tables]
+    windows = windows.reshape((batch, len(needed), positions, *kernel, members.shape[1]))
+    windows = m.setting("patches", windows, rank=rank)
+    k = math.prod(kernel) * members.shape[1]
+    return replace(windows.reshape((batch, len(needed), positions, k)), grid=x.grid)
 
 
-def _build(node: Node, view: GraphView) -> Step:
-    source, stored = view.tensor(node, "input"), match_stored(node, "weight", view)
-    taps = view.array(node, "weight") if stored is None else stored.codes
-    x, groups, (bias, codes) = (
-        view.spec(source),
-        view.arg(node, "groups", int),
-        match_bias(node, view),
-    )
-    if node.args.get("transposed"):
-        raise Unsupported("a transposed convolution")
-    if taps is None or not taps.size or not 3 <= taps.ndim == len(x.shape) or groups < 1:
-        raise Unsupported("a convolution whose weight does not match its input")
-    if x.shape[1] != taps.shape[1] * groups or len(taps) % groups:
-        raise Unsupported("a convolution whose channels do not match its groups")
-    if 0 in x.shape:
-        raise Unsupported("a convolution of an empty tensor")
-    if bias is not None and bias.shape != taps.shape[:1]:
-        raise Unsupported("a convolution without one bias for each channel")
-    kernel = taps.shape[2:]
-    stride, padding, dilation = (
-        tuple(np.broadcast_to(view.integers(node, key), len(kernel)).tolist())
-        for key in ("stride", "padding", "dilation")
-    )
-    sizes = [
-        (size + 2 * p - d * (k - 1) - 1) // s + 1 if isinstance(size, int) else None
-        for size, k, s, p, d in zip(x.shape[2:], kernel, stride, padding, dilation, strict=True)
-    ]
-    view.expect(node, (x.shape[0], len(taps), *sizes))
-    if max(padding) > _MAX_PADDING:
-        raise Unsupported(f"a convolution that pads by more than {_MAX_PADDING}")
-    weight: Array | PackedWeight = _as_matrix(taps)
-    if stored is not None:
-        weight = stored._replace(codes=_as_matrix(taps)).packed()
-    return Convolution(
-        inputs=(source,),
-        outputs=(node.outputs[0].name,),
-        dtype=x.dtype,
-        weight=weight,
-        bias=bias,
-        quantizer=None,
-        one_row=False,
-        static=static.is_decoded(node.args["input"], view),
-        bias_codes=codes,
-        kernel=kernel,
-        stride=stride,
-        padding=padding,
-        dilation=dilation,
-        groups=groups,
-    )
-
-
-STEPS = [("aten.convolution.default", _build)]
+@formula("aten.col2im")
+def col2im(
+    m: Maths,
+    x: Value,
+    output_size: list[int],
+    kernel_size: list[int],
+    dilation: list[int],
+    padding: list[int],
+    stride: list[int],
+) -> Value:
+    """Each output is the sum of the taps that fall on it."""
+    axes = list(zip(output_size, kernel_size, stride, padding, dilation, strict=True))
+    blocks, taps = [len(sliding.sliding(*axis)) for axis in axes], math.prod(kernel_size)
+    images = x.reshape((*x.shape[:-2], x.shape[-2] // taps, taps, *blocks))
+    windows = patches(images, [sliding.transposed(*axis) for axis in axes])
+    return m.sum_in_place(windows.map(lambda a: a.diagonal(axis1=-4, axis2=-1)))[..., 0]

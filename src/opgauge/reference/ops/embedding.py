@@ -1,64 +1,55 @@
-"""`aten.embedding`, on a float table or a quantized one."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""Looking up the rows of a table, which may be quantized."""
 
 import numpy as np
 
 from opgauge.errors import PackageError, Unsupported
-from opgauge.package import Node, PackedWeight
-from opgauge.package.dtypes import Array
-from opgauge.reference.arithmetic import Arithmetic, Stage
-from opgauge.reference.fused import Formula, FusedStep, only_result
-from opgauge.reference.intervals import U
-from opgauge.reference.step import GraphView, Step, format_of
-from opgauge.reference.value import Value
-from opgauge.reference.weights import decode, match_stored
+from opgauge.numerics.movement import move
+from opgauge.numerics.selection import INDEX
+from opgauge.numerics.value import Value
+from opgauge.reference.formula import formula
+from opgauge.reference.maths import Maths
+from opgauge.reference.ops.scattering import combined_at
+from opgauge.reference.weights import Weight
+
+_MODES = ("sum", "mean", "amax")
 
 
-@dataclass(frozen=True, kw_only=True)
-class LookupFormula(Formula):
-    zeroed: int | None = None  # a row that reads as zeros
+@formula("aten.embedding")
+def embedding(m: Maths, weight: Weight, indices: Value, padding_idx: int = -1) -> Value:
+    count = weight.shape[0]
+    if not ((indices.center >= 0) & (indices.center < count)).all():
+        raise PackageError(f"a sample looks up a row that a table of {count} rows lacks")
+    indices = m.setting("indices", indices, rows=count)
+    if isinstance(weight.data, Value) or not indices.exact:
+        table = weight.channels(m, may_round=False).as_values()
+        rows = move(lambda a, at: a[at.clip(0, count - 1)], [table], [indices])
+    else:  # only the rows that are asked for are decoded
+        chosen = indices.center.astype(np.int64).clip(0, count - 1).ravel()
+        rows = weight.channels(m, chosen, may_round=False).as_values()
+        rows = rows.map(lambda a: a.reshape(*indices.center.shape, weight.shape[1]))
+    return m.setting("rows", rows, indices=indices, padding_idx=padding_idx)
 
 
-@dataclass(eq=False)
-class Embedding(FusedStep):
-    table: Array | PackedWeight
-    padding_row: int | None
-
-    def __post_init__(self) -> None:
-        self.rows: int = self.table.shape[0]
-        if isinstance(self.table, PackedWeight):
-            self.packed = self.table
-            self.stages = self.stages | {Stage.CODES, Stage.SCALES}
-
-    def run(self, inputs: Sequence[Value], arithmetic: Arithmetic) -> list[Value]:
-        formula, [given] = self.varied(LookupFormula(), arithmetic), inputs
-        if not ((given.center >= 0) & (given.center < self.rows)).all():
-            raise PackageError(f"a sample looks up a row that a table of {self.rows} rows lacks")
-        indices = formula.at("indices", given).center.astype(np.int64).clip(0, self.rows - 1)
-        rows = decode(self.table, indices.ravel(), None, arithmetic)
-        y = Value(rows.value, self.dtype)
-        if rows.codes is not None and rows.scales is not None:
-            # A kernel may scale the stored code and its offset, and subtract afterwards.
-            sizes = 2 * (np.abs(rows.codes) + rows.offset) * np.abs(rows.scales[..., None])
-            y = Value(rows.value, self.dtype, U * sizes.reshape(rows.value.shape))
-        if formula.zeroed is not None:
-            y = y.where(indices.reshape(-1, 1) == formula.zeroed, 0.0)
-        return [y.map(lambda a: a.reshape(*indices.shape, -1))]
-
-
-def _build(node: Node, view: GraphView) -> Step:
-    source, stored = view.tensor(node, "indices"), match_stored(node, "weight", view)
-    table = view.constant(node, "weight") if stored is None else stored.packed()
-    indices, outputs = view.spec(source), only_result(node, view)
-    if indices.dtype.kind != "i" or len(table.shape) != 2 or 0 in (*table.shape, *indices.shape):
-        raise Unsupported("an embedding that does not take rows of a matrix by integer indices")
-    view.expect(node, (*indices.shape, table.shape[1]))
-    dtype, padding = view.spec(outputs[0]).dtype, node.args.get("padding_idx")
-    format_of(dtype)
-    padding_row = padding if isinstance(padding, int) and padding >= 0 else None
-    return Embedding((source,), outputs, dtype, table, padding_row)
-
-
-STEPS = [("aten.embedding.default", _build)]
+@formula("aten.embedding_bag", "aten._embedding_bag", "aten._embedding_bag_forward_only")
+def embedding_bag(
+    m: Maths,
+    weight: Weight,
+    indices: Value,
+    offsets: Value,
+    mode: int = 0,
+    per_sample_weights: Value | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = -1,
+) -> Value:
+    if indices.ndim != 1:
+        raise Unsupported("an embedding bag whose indices are not a vector")
+    rows, bags = embedding(m, weight, indices), offsets.shape[0] - include_last_offset
+    if per_sample_weights is not None:
+        rows = m.partly_rounded(rows * per_sample_weights[:, None])
+    places = np.arange(indices.shape[0])[:, None]
+    bag = (places >= offsets.center[:, None]).sum(-1) - 1
+    # Padding goes to one more bag, which is dropped.
+    bag = np.where(indices.center == padding_idx, bags, bag)
+    empty = m.tensor(np.zeros((bags + 1, weight.shape[1])))
+    keys = [indices.like(bag.astype(np.float64), INDEX)]
+    return combined_at(m, empty, rows, keys, lambda at: at, _MODES[mode], False)[:bags]

@@ -1,85 +1,97 @@
-"""`quantized_decomposed.quantize_per_tensor` and `quantize_per_token`. Codes must be equal."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+"""The `quantized_decomposed` ops, where they are the op under test."""
 
 import numpy as np
 
-from opgauge.package import Node
-from opgauge.package.dtypes import Array, DType
-from opgauge.reference import static
-from opgauge.reference.arithmetic import Arithmetic, Stage
-from opgauge.reference.dynamic import STEP_ERROR
-from opgauge.reference.formats import F32, F64
-from opgauge.reference.parameters import Parameters, code_dtype, grid_of, limits_of
-from opgauge.reference.quantizer import Quantizer, Scaling
-from opgauge.reference.step import GraphView, Step, format_of
-from opgauge.reference.value import Value, enclosing
+from opgauge.arithmetics import ROUNDED, UNROUNDED
+from opgauge.numerics import codes
+from opgauge.numerics.formats import F32, F64, FORMATS
+from opgauge.numerics.quantizer import Quantizer, Scaling
+from opgauge.numerics.value import Value
+from opgauge.reference.formula import formula
+from opgauge.reference.maths import Maths
+from opgauge.reference.sites import Kind
+
+_OPS = "quantized_decomposed."
 
 
-@dataclass
-class Quantize(Step):
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    parameters: Parameters
-    limits: tuple[int, int]
-    dtype: DType
-    # At the edge of a quantized graph it is not the op under test, and ties may go either way.
-    free_ties: bool = False
-    stages = frozenset([Stage.QUANTIZER, Stage.SCALES])
-    discrete = True
-
-    def run(self, inputs: Sequence[Value], arithmetic: Arithmetic) -> list[Value]:
-        x, (scale, zero_point) = inputs[0], self.parameters.resolve(inputs, arithmetic)
-        if self.parameters.per_token:
-            # The reciprocal in the scale's dtype, the rest in the promoted one; add, then round.
-            given, inverse = format_of(x.dtype), format_of(inputs[1].dtype)
-            promoted = given if given == inverse else F64 if F64 in (given, inverse) else F32
-            recorded = Quantizer(
-                self.limits, Scaling(promoted, inverse), self.dtype, zero_point_first=True
-            )
-        else:
-            # A float64 reciprocal narrowed to float32, the rest in float32; round, then add.
-            recorded = Quantizer(self.limits, Scaling(F32, F32), self.dtype)
-        quantizer = arithmetic.apply(Stage.QUANTIZER, recorded, self)
-        info = np.iinfo(self.dtype)
-
-        if self.free_ties and not arithmetic.sketch:
-            adding = F32.roundoff * (info.max - info.min) * scale  # the zero point, before rounding
-            scaling = STEP_ERROR * np.nan_to_num(np.abs(x.center), posinf=0)
-            x = replace(x, slack=x.slack + scaling + adding)
-
-        def codes(offset: float) -> Array:
-            steps = quantizer.steps(x.center + offset * x.margin, scale)
-            return quantizer.codes(steps, zero_point).clip(info.min, info.max)
-
-        center = codes(0)
-        slack: Any = 0.0
-        if not (x.exact or arithmetic.sketch):
-            either = enclosing(center, self.dtype, codes(-1), codes(1))
-            center, slack = either.center, either.slack
-        if np.isnan(center).any():
-            center, slack = np.nan_to_num(center), np.where(np.isnan(center), np.inf, slack)
-        return [Value(center, self.dtype, slack)]
+def _given(m: Maths, scale: float) -> np.ndarray:
+    return m.site("given scales", np.array([scale], np.float64), Kind.SCALES)
 
 
-def _build(node: Node, view: GraphView) -> Step:
-    parameters, inputs = Parameters.of(node, view)
-    format_of(view.spec(inputs[0]).dtype)
-    outputs = tuple(out.name for out in node.outputs)
-    limits, dtype, inner = (
-        limits_of(node, view),
-        code_dtype(node, view),
-        static.is_inner(node, view),
+@formula(_OPS + "quantize_per_tensor", elementwise=True)
+def quantize_per_tensor(
+    m: Maths,
+    x: Value,
+    scale: float,
+    zero_point: int,
+    quant_min: int,
+    quant_max: int,
+    free_ties: bool = False,
+) -> Value:
+    """A float64 reciprocal narrowed to float32, and the rest in float32; round, then add."""
+    quantizer = m.setting(
+        "quantizer", Quantizer((quant_min, quant_max), Scaling(F32, F32), m.dtype)
     )
-    if inner and view.producer(node.args["input"]):
-        axis = static.channel_axis(node, view)
-        return static.Requantize(inputs, outputs, grid_of(node, view), dtype, axis)
-    return Quantize(inputs, outputs, parameters, limits, dtype, free_ties=inner)
+    return codes.quantize(x, _given(m, scale), np.array([float(zero_point)]), quantizer, free_ties)
 
 
-STEPS = [
-    (static.QUANTIZE, _build),
-    ("quantized_decomposed.quantize_per_token.default", _build),
-]
+@formula(_OPS + "quantize_per_token", elementwise=True)
+def quantize_per_token(
+    m: Maths, x: Value, scales: Value, zero_points: Value, quant_min: int, quant_max: int
+) -> Value:
+    """The reciprocal in the scale's dtype, and the rest in the promoted one; add, then round."""
+    given, inverse = FORMATS[x.dtype], FORMATS[scales.dtype]
+    promoted = given if given == inverse else F64 if F64 in (given, inverse) else F32
+    scaling = Scaling(promoted, inverse)
+    recorded = Quantizer((quant_min, quant_max), scaling, m.dtype, zero_point_first=True)
+    scale = m.site("given scales", scales.center, Kind.SCALES)
+    return codes.quantize(x, scale, zero_points.center, m.setting("quantizer", recorded), False)
+
+
+@formula(_OPS + "dequantize_per_tensor", elementwise=True)
+def dequantize_per_tensor(
+    m: Maths,
+    x: Value,
+    scale: float,
+    zero_point: int,
+    quant_min: int,
+    quant_max: int,
+    out_dtype: object = None,
+) -> Value:
+    quantizer = m.setting("dequantizer", Quantizer((quant_min, quant_max), storage=x.dtype))
+    # PyTorch casts the codes to the output dtype before it subtracts; an engine need not.
+    fl = (m.scope.format if m.choose("codes", (ROUNDED, UNROUNDED)) == ROUNDED else F64).round
+    steps = fl(quantizer.centered(fl(x.center), fl(np.array([float(zero_point)]))))
+    given = _given(m, scale)
+    product = steps * (F64 if m.scope.format is F64 else F32).round(given)
+    return codes.dequantized(product, x, given, zero_point, m.dtype)
+
+
+@formula(_OPS + "dequantize_per_token", elementwise=True)
+def dequantize_per_token(
+    m: Maths,
+    x: Value,
+    scales: Value,
+    zero_points: Value,
+    quant_min: int,
+    quant_max: int,
+    output_dtype: object = None,
+) -> Value:
+    quantizer = m.setting("dequantizer", Quantizer((quant_min, quant_max), storage=x.dtype))
+    scale, working = m.site("given scales", scales.center, Kind.SCALES), FORMATS[scales.dtype]
+    product = working.round(quantizer.centered(x.center, zero_points.center)) * scale
+    product = product if working.bits >= F32.bits else working.round(product)
+    return codes.dequantized(product, x, scale, zero_points.center, m.dtype)
+
+
+@formula(_OPS + "choose_qparams_per_token_asymmetric")
+def choose_qparams(m: Maths, x: Value) -> tuple[Value, Value]:
+    """The range of codes and the floor are fixed in PyTorch, whatever the dtypes."""
+    quantizer = m.setting("chooser", Quantizer((-128, 127), floor=2.0**-23))
+    own, way = FORMATS[x.dtype], "dtype, divide"
+    if own.bits < F32.bits:
+        way = m.choose("scales", (way, "float32, divide", "stored, divide", "dtype, reciprocal"))
+    working = own if way.startswith("dtype") else F32
+    scale, zero_point = codes.choose_qparams(x, quantizer, working, way.endswith("reciprocal"))
+    scale = scale.rounded(own) if way.startswith("stored") else scale
+    return m.setting("chosen parameters", (scale, zero_point), x=x)

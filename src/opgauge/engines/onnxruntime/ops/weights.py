@@ -9,8 +9,7 @@ from opgauge.errors import Unsupported
 from opgauge.package import Node, PackedWeight
 from opgauge.package.dtypes import Array
 from opgauge.package.packed import pack_nibbles
-from opgauge.reference.dynamic import DEQUANTIZE
-from opgauge.reference.weights import match_stored
+from opgauge.reference.stored import DEQUANTIZE_AFFINE, match_stored
 
 _BLOCK_SIZES = (16, 32, 64, 128, 256)
 _USUAL_BLOCK = 32
@@ -33,9 +32,9 @@ def quantized_weight(t: Translator, node: Node) -> Blocks | None:
     if weight.name in t.method.constants:
         constant = t.method.constant(weight.name)
         return _blocks(constant) if isinstance(constant, PackedWeight) else None
-    if source is None or source.op != DEQUANTIZE:
+    if source is None or source.op != DEQUANTIZE_AFFINE:
         return None
-    stored = match_stored(node, "weight", t.view)
+    stored = match_stored(node.args.get("weight"), t.view)
     return None if stored is None else _blocks(stored.packed())
 
 

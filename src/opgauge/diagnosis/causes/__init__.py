@@ -1,0 +1,1 @@
+"""Each file declares some causes, with the edits that reproduce them."""

@@ -1,0 +1,122 @@
+"""Activations that are quantized otherwise than recorded, or not at all."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from opgauge.diagnosis.cause import cause
+from opgauge.diagnosis.clues import Clues
+from opgauge.diagnosis.edits import setting
+from opgauge.numerics.formats import F16
+from opgauge.numerics.quantizer import Quantizer
+from opgauge.reference.sites import Edit, Site
+
+_GROUP = -1  # a block as long as a group of the weight
+_TENSOR = 0
+
+_MAPPINGS: dict[str, dict[str, Any]] = {
+    "asymmetrically": {},
+    "symmetrically to ±127": {"symmetric": True, "limits": (-127, 127)},
+    "symmetrically by max|x| / 127.5": {"symmetric": True},
+    "symmetrically by max|x| / 128": {"symmetric": True, "levels": 256},
+    "symmetrically to ±127 with f16 scales": {
+        "symmetric": True,
+        "limits": (-127, 127),
+        "stored_scale": F16,
+    },
+}
+_ASYMMETRIC, _SYMMETRIC, _HALF_RANGE, _BY_128, _F16_SCALES = _MAPPINGS
+_BLOCKS = [
+    *((way, size) for size in (_GROUP, 32, 16, 64, 128, 256) for way in (_SYMMETRIC, _ASYMMETRIC)),
+    (_HALF_RANGE, _GROUP),
+    (_HALF_RANGE, 32),
+    (_F16_SCALES, 32),
+]
+_TOKENS = [(mapping, None) for mapping in (_SYMMETRIC, _HALF_RANGE, _BY_128)]
+_TENSORS = [(_ASYMMETRIC, _TENSOR), (_SYMMETRIC, _TENSOR)]
+_RECORDED, _ADDED = "dynamic quantizer", "added quantizer"
+
+
+def _quantizing(at: str, mapping: str, block: int | None) -> Edit:
+    def size(site: Site) -> Any:
+        return site["group_size"] if block == _GROUP else block
+
+    def change(quantizer: Quantizer, site: Site) -> Quantizer:
+        return replace(
+            quantizer, block=quantizer.block if block is None else size(site), **_MAPPINGS[mapping]
+        )
+
+    def is_new(site: Site) -> bool:
+        return not (at == _ADDED and site["recorded"] and (mapping, block) == (_ASYMMETRIC, None))
+
+    scopes = {None: "per token", _TENSOR: "per tensor", _GROUP: "per weight group"}
+    text = f"quantizes activations {mapping}, {scopes.get(block, f'in blocks of {block}')}"
+    return Edit(text, at, change, is_new)
+
+
+def is_beyond_a_quantizer(clues: Clues) -> bool:
+    """Whether a linear's errors are larger than any other way to round activations could make."""
+    at = _RECORDED if clues.sites(_RECORDED) else _ADDED
+    return bool(clues.sites(at)) and not clues.within_reach(_quantizing(at, _SYMMETRIC, _TENSOR))
+
+
+def _offered(clues: Clues, at: str, choices: list[Any]) -> Iterator[Edit]:
+    """Leaves out a block or a tensor that is just one token. Another method may still show it."""
+    sites = clues.sites(at)
+    if is_beyond_a_quantizer(clues):
+        return
+    for mapping, block in choices:
+        for site in sites[:1]:
+            k, size = site["x"].shape[-1], site["group_size"] if block == _GROUP else block
+            if block is None or (site["x"].center[0].size > k if block == _TENSOR else size < k):
+                yield _quantizing(at, mapping, block)
+
+
+@cause(
+    "activations-unquantized",
+    "convention",
+    "Leaves activations in float where the graph quantizes them.",
+    "Apply the graph's choose, quantize and dequantize ops, or allow it: it is more accurate.",
+)
+def unquantized(clues: Clues) -> Iterator[Edit]:
+    yield setting("leaves activations unquantized", _RECORDED, None)
+
+
+@cause(
+    "activations-symmetric",
+    "convention",
+    "Quantizes activations symmetrically, without a zero point.",
+    "Take the scale from (max - min) / 255, with a zero point, or allow it.",
+)
+def symmetric(clues: Clues) -> Iterator[Edit]:
+    return _offered(clues, _RECORDED, _TOKENS)
+
+
+@cause(
+    "activations-per-block",
+    "convention",
+    "Gives each block of a token its own activation scale.",
+    "Use one scale and one zero point for each token, or allow it: it is usually more accurate.",
+)
+def per_block(clues: Clues) -> Iterator[Edit]:
+    return _offered(clues, _RECORDED, _BLOCKS)
+
+
+@cause(
+    "activations-per-tensor",
+    "fault",
+    "Uses one activation scale for all tokens, so that large rows swamp small ones.",
+    "Choose a scale and a zero point for each row.",
+)
+def per_tensor(clues: Clues) -> Iterator[Edit]:
+    return _offered(clues, _RECORDED, _TENSORS)
+
+
+@cause(
+    "activations-quantized",
+    "fault",
+    "Quantizes activations to int8 in a weight-only op, or a second time in an 8da4w one.",
+    "Select the float kernel (in ONNX Runtime, accuracy_level 0), or allow it.",
+)
+def quantized(clues: Clues) -> Iterator[Edit]:
+    return _offered(clues, _ADDED, [(_ASYMMETRIC, None), *_TOKENS, *_BLOCKS, *_TENSORS])

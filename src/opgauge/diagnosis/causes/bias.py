@@ -1,0 +1,107 @@
+"""A bias that is dropped, repeated, mis-scaled or clipped."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opgauge.diagnosis.cause import cause
+from opgauge.diagnosis.clues import Clues
+from opgauge.diagnosis.edits import (
+    changing,
+    times,
+)
+from opgauge.diagnosis.partial_sums import has_codes, has_integer_sums
+from opgauge.numerics.value import Value
+from opgauge.package.dtypes import Array
+from opgauge.reference.sites import Edit, Kind, Site
+
+_NAMED_FACTORS = {0.0: "drops the bias", 2.0: "adds the bias twice", -1.0: "subtracts the bias"}
+_FEWEST_VALUES = 4  # with fewer, any offset would look like a mis-scaled bias
+_ALL = (Kind.BIAS, "norm bias")
+
+
+def _times(factor: float) -> Edit:
+    if factor in _NAMED_FACTORS:
+        return Edit(_NAMED_FACTORS[factor], _ALL, lambda bias, site: times(bias, factor))
+    # In a GRU, any other factor is `gru-bias-scale`.
+    text = f"multiplies the bias by {factor:g}"
+    return Edit(text, ("bias", "norm bias"), lambda bias, site: times(bias, factor))
+
+
+def _clipped(limit: float) -> Edit:
+    return changing(f"clips the bias at ±{limit:g}", "bias", lambda b: b.clip(-limit, limit))
+
+
+def _token_scales(site: Site) -> Any:
+    return site["terms"].left.scales
+
+
+def _group_scales(site: Site) -> Any:
+    """[..., 1, N, groups]."""
+    return site["terms"].right.scales[..., None, :, :]
+
+
+def _is_dynamic(site: Site) -> bool:
+    left = site["terms"].left
+    return left.codes is not None and not left.value.is_codes and np.shape(left.scales)[-1] == 1
+
+
+def _by(text: str, factor: Callable[[Site], Any], when: Callable[[Site], Any]) -> Edit:
+    return Edit(text, "bias", lambda bias, site: times(bias, factor(site)), when)
+
+
+def _as_int32(pick: Callable[[Array], Array], rounds: bool, bias: Value, site: Site) -> Value:
+    step = _token_scales(site) * pick(_group_scales(site))
+    codes = (bias.center / step).clip(-(2**31), 2**31 - 1)
+    return replace(bias, center=(np.rint(codes) if rounds else codes) * step)
+
+
+@cause(
+    "bias",
+    "fault",
+    "Drops, repeats, mis-scales or clips the bias.",
+    "Add each bias once, in full: a float bias in float32 after every scale, and an int32 one, "
+    "at its own scale, to the accumulator.",
+)
+def bias(clues: Clues) -> Iterator[Edit]:
+    yield from map(_times, _NAMED_FACTORS)
+    for name in ("hidden bias", "input bias"):
+        yield changing(f"drops the {name}", name, np.zeros_like)
+    yield Edit(
+        "exchanges the input bias and the hidden bias",
+        "gru layer",
+        lambda layer, site: layer._replace(
+            input_bias=layer.hidden_bias, hidden_bias=layer.input_bias
+        ),
+    )
+    yield _by("adds the bias once for each group", lambda s: _group_scales(s).shape[-1], has_codes)
+    yield _by("adds the bias before the activation scale", _token_scales, _is_dynamic)
+    yield _by(
+        "adds the bias before the first group's scale",
+        lambda s: _group_scales(s)[..., 0],
+        has_codes,
+    )
+    yield _by(
+        "decodes the bias with the weight's scale",
+        lambda site: _group_scales(site)[..., 0] / site.value.grid.scale,
+        lambda site: has_codes(site) and site.value.grid is not None,
+    )
+    for which, pick in (
+        ("the first group's scale", lambda scales: scales[..., 0]),
+        ("the largest group scale", lambda scales: scales.max(-1)),
+    ):
+        for verb in ("clips", "rounds"):
+            yield Edit(
+                f"{verb} the bias to an int32 at {which}",
+                "bias",
+                partial(_as_int32, pick, verb == "rounds"),
+                lambda site: has_integer_sums(site) and _is_dynamic(site),
+            )
+    values = [site.value.center for site in clues.sites("bias", "norm bias")]
+    if any(len(np.unique(center)) >= _FEWEST_VALUES for center in values):
+        yield from map(_times, clues.tuned(_times, 1.0, 0.9375))
+        largest = max(float(np.abs(center).max()) for center in values)
+        yield from map(_clipped, clues.tuned(_clipped, largest, largest / 2))

@@ -1,0 +1,85 @@
+"""Operands rounded to a narrower type than the op's."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from opgauge.diagnosis.cause import cause
+from opgauge.diagnosis.clues import Clues
+from opgauge.diagnosis.edits import listed, rounding, times
+from opgauge.numerics.formats import BF16, F16, F32, TF32, Format, Rounding, half_away
+from opgauge.numerics.value import Value
+from opgauge.reference.sites import Edit, Kind, Site
+
+_WAYS: list[tuple[str, Format, Rounding]] = [
+    *(("rounds", narrow, np.rint) for narrow in (F16, BF16, TF32)),
+    ("rounds, with halves away from zero,", TF32, half_away),
+    *(("truncates", narrow, np.trunc) for narrow in (TF32, BF16, F16)),
+]
+
+
+def _operands(clues: Clues) -> dict[str, tuple[str, ...]]:
+    """What may be rounded, and its sites."""
+    left, right = clues.names(Kind.LEFT), clues.names(Kind.RIGHT)
+    if not left:
+        return {"its inputs": (Kind.INPUT,)} | (
+            {"the first input": ("first input",), "all inputs but the first": ("other inputs",)}
+            if clues.sites("other inputs")
+            else {}
+        )
+    operands: dict[str, tuple[str, ...]] = {
+        "both operands": (Kind.LEFT, Kind.RIGHT),
+        listed(left): (Kind.LEFT,),
+        listed(right): (Kind.RIGHT,),
+    }
+    if clues.sites(Kind.BIAS):
+        operands["both operands and the bias"] = (Kind.LEFT, Kind.RIGHT, Kind.BIAS)
+        operands[f"{listed(right)} and the bias"] = (Kind.RIGHT, Kind.BIAS)
+    if len(left) > 1 or not clues.is_one_node:
+        operands["its inputs"] = (Kind.INPUT,)
+        operands |= {listed([name]): (name,) for name in (*left, *right) if len(left) > 1}
+    return operands
+
+
+def _scaled_first(narrow: Format, power: float, x: Value, site: Site) -> Value:
+    factor = abs(site["scale"]) ** power or 1.0
+    return times(
+        (x * factor).widened(2 * x.unit * np.abs(x.center * factor)).rounded(narrow), 1 / factor
+    )
+
+
+def _through(narrow: Format, how: Rounding, x: Value, site: Site) -> Value:
+    """A weight is decoded in float32 first."""
+    return (x.rounded(F32) if site.kind is Kind.RIGHT else x).rounded(narrow, how)
+
+
+@cause(
+    "narrow-operands",
+    "fault",
+    "Rounds operands, or a formula's steps, to f16, bf16 or tf32 in an op of a wider type.",
+    "Turn off fast-math, tf32 or half-precision storage for this op, and keep its steps in float32.",
+)
+def narrow_operands(clues: Clues) -> Iterator[Edit]:
+    everything = (Kind.INPUT, Kind.LEFT, Kind.RIGHT, Kind.BIAS)
+    coarsest = rounding("truncates all operands to bf16", everything, BF16, np.trunc)
+    # Only f16 can do worse than that, by its range.
+    in_reach = clues.within_reach(coarsest)
+    for verb, narrow, how in _WAYS if in_reach else _WAYS[:1]:
+        for number, (what, at) in enumerate(_operands(clues).items()):
+            if how is np.rint or number == 0 or (at, narrow) == ((Kind.RIGHT,), F16):
+                yield Edit(
+                    f"{verb} {what} to {narrow.name}",
+                    at,
+                    partial(_through, narrow, how),
+                    partial(lambda to, s: s.holds_floats and s.scope.format != to, narrow),
+                )
+    for narrow in (F16, BF16):
+        for name in clues.names(Kind.INTERMEDIATE):
+            yield rounding(f"rounds the {name} to {narrow.name}", name, narrow.without_overflow())
+        for what, power, at in (
+            ("the scaled queries", 1.0, ("unscaled queries",)),
+            ("the scaled keys", 1.0, ("unscaled keys",)),
+            ("queries and keys, each scaled,", 0.5, ("unscaled queries", "unscaled keys")),
+        ):
+            yield Edit(f"rounds {what} to {narrow.name}", at, partial(_scaled_first, narrow, power))

@@ -1,0 +1,159 @@
+"""Rounding other than half to even."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opgauge.diagnosis.cause import cause
+from opgauge.diagnosis.causes.activations import is_beyond_a_quantizer
+from opgauge.diagnosis.clues import Clues
+from opgauge.diagnosis.edits import QUANTIZERS, replacing, setting
+from opgauge.numerics.formats import F32, FORMATS, Rounding, half_away, half_up, is_power_of_two
+from opgauge.numerics.static import ScaleDown, in_one_step
+from opgauge.numerics.value import MULTIPLIER_ERROR
+from opgauge.package.dtypes import Array
+from opgauge.reference.sites import Edit, Kind, Site
+
+
+def _in_quantize(verb: str, how: Rounding) -> Iterator[Edit]:
+    yield replacing(f"{verb} when it quantizes", QUANTIZERS, rounding=how)
+    yield replacing(f"{verb} when it chooses a zero point", "chooser", zero_point_rounding=how)
+    text = f"{verb} when it chooses a zero point and when it quantizes"
+    for formula, of_zero_point in (
+        ("-128 - round(min / scale)", how),
+        ("round(-128 - min / scale)", lambda x: -128 - how(-128 - x)),
+    ):
+        edit = replacing("", "", rounding=how, zero_point_rounding=of_zero_point)
+        yield Edit(f"{text}, as {formula}", "dynamic quantizer", edit.change, family=text)
+
+
+def _everywhere(verb: str, how: Rounding) -> Iterator[Edit]:
+    yield from _in_quantize(verb, how)
+    yield Edit(
+        f"{verb} when it casts the result to 16 bits",
+        Kind.RESULT,
+        lambda y, site: y.rounded(FORMATS[y.dtype], how),
+        lambda site: site.holds_floats and site.value.dtype.itemsize == 2,
+    )
+    yield replacing(f"{verb} when it requantizes", "requantizer", rounding=how)
+    yield replacing(f"{verb} wherever it makes codes", (*QUANTIZERS, "requantizer"), rounding=how)
+
+
+@cause(
+    "ties-away",
+    "convention",
+    "Rounds halves away from zero, where the reference rounds them to even.",
+    "Use nearbyint, lrint or roundEven in place of round, for codes and for zero points.",
+)
+def ties_away(clues: Clues) -> Iterator[Edit]:
+    if is_beyond_a_quantizer(clues):
+        return
+    yield from _in_quantize("rounds halves away from zero", half_away)
+    text = "rounds by adding 0.5 away from zero in float32, and truncating"
+    yield replacing(
+        text, "quantizer", rounding=lambda x: np.trunc(F32.round(x + np.copysign(0.5, x)))
+    )
+
+
+@cause(
+    "ties-up",
+    "convention",
+    "Rounds halves upward, where the reference rounds them to even.",
+    "Use nearbyint, lrint or roundEven in place of floor(x + 0.5), for codes and for zero points.",
+)
+def ties_up(clues: Clues) -> Iterator[Edit]:
+    if is_beyond_a_quantizer(clues):
+        return
+    yield from _in_quantize("rounds halves upward", half_up)
+    text = "rounds by floor(x + 0.5) in float32"
+    yield replacing(text, "quantizer", rounding=lambda x: np.floor(F32.round(x + 0.5)))
+
+
+@cause(
+    "truncates",
+    "fault",
+    "Rounds toward zero, in a quantize, a requantization or the cast of the result.",
+    "Round to nearest before the integer cast; set the float cast to round to nearest even.",
+)
+def truncates(clues: Clues) -> Iterator[Edit]:
+    return _everywhere("rounds toward zero", np.trunc)
+
+
+def _in_two_steps(shift_rounding: Rounding) -> ScaleDown:
+    def scale_down(low: Array, high: Array, multiplier: Any) -> tuple[Array, Array]:
+        # The multiplier is a fraction from 1/2 to 1, and a power of two: the shift.
+        fraction, exponent = np.frexp(multiplier)
+        shift = np.minimum(exponent, 0)
+        error = ~is_power_of_two(multiplier) * MULTIPLIER_ERROR
+
+        def rounded(steps: Array, side: int) -> Array:
+            product = np.ldexp(np.rint(steps / multiplier) * fraction, exponent - shift)
+            product += side * error * np.abs(product)
+            return shift_rounding(np.ldexp(half_up(product), shift))
+
+        return rounded(low, -1), rounded(high, 1)
+
+    return scale_down
+
+
+def _has_accumulators(site: Site) -> bool:
+    """A table or an addition in the same chain is left alone."""
+    return site["x"].grid is not None
+
+
+def _scaling(text: str, scale_down: ScaleDown) -> Edit:
+    return setting(text, "scale down", scale_down, _has_accumulators)
+
+
+@cause(
+    "floors",
+    "fault",
+    "Rounds down, in a quantize, a requantization or the cast of the result.",
+    "Round to nearest even; a right shift needs half a step added first.",
+)
+def floors(clues: Clues) -> Iterator[Edit]:
+    yield from _everywhere("rounds down", np.floor)
+    text = "rounds down when it scales an accumulator"
+    yield _scaling(text, lambda low, high, multiplier: (np.floor(low), np.floor(high)))
+    yield _scaling("rounds its fixed-point multiply, but not its shift", _in_two_steps(np.floor))
+
+
+def _by_lanes(lanes: int, in_vectors: ScaleDown, old: ScaleDown, site: Site) -> ScaleDown:
+    """TFLite's NEON kernels leave the last channels to scalar code, which rounds otherwise."""
+    x = site["x"]
+    axis = max(x.grid.channel_axis, -x.ndim)
+    count = site.scope.window.whole_shape(x.shape)[axis]
+    channels = site.scope.window.along(axis, count).reshape(-1, *[1] * (-1 - axis))
+    whole = channels < count - count % lanes
+
+    def scale_down(low: Array, high: Array, multiplier: Any) -> tuple[Array, Array]:
+        first, rest = (f(low, high, multiplier) for f in (in_vectors, _in_two_steps(half_away)))
+        return np.where(whole, first[0], rest[0]), np.where(whole, first[1], rest[1])
+
+    return scale_down
+
+
+@cause(
+    "double-rounding",
+    "convention",
+    "Requantizes in two rounding steps: a high multiply, and then a shift.",
+    "Multiply into 64 bits and round once (TFLITE_SINGLE_ROUNDING, "
+    "CMSIS_NN_USE_SINGLE_ROUNDING), or allow it.",
+)
+def double_rounding(clues: Clues) -> Iterator[Edit]:
+    text = "rounds after its fixed-point multiply, and again in its shift: halves"
+    yield _scaling(f"{text} away from zero, as gemmlowp does", _in_two_steps(half_away))
+    yield _scaling(f"{text} upward, as NEON's rounding shift does", _in_two_steps(half_up))
+    for how, in_vectors in (
+        ("twice, halves upward,", _in_two_steps(half_up)),
+        ("once", in_one_step),
+    ):
+        for lanes in (8, 4):
+            yield Edit(
+                f"rounds {how} in vectors of {lanes} channels, and twice as gemmlowp does in the rest",
+                "scale down",
+                partial(_by_lanes, lanes, in_vectors),
+                lambda site: _has_accumulators(site) and site["x"].ndim,
+            )

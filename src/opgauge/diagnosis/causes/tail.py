@@ -1,0 +1,152 @@
+"""Loops that stop short of their end."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opgauge.diagnosis.cause import cause
+from opgauge.diagnosis.clues import Clues
+from opgauge.numerics.value import Value
+from opgauge.reference.sites import Edit, Kind, Site
+
+# From the length of a loop, and the size of a weight's group, how much of it is done.
+Stop = Callable[[int, int], int]
+
+_TILES = (2, 4, 8, 16, 32, 64)
+
+
+def _whole_tiles(tile: int, size: int, group: int) -> int:
+    return size - size % tile
+
+
+def _all_but(count: int, size: int, group: int) -> int:
+    return size - count
+
+
+def _stops(unit: str, tiles: tuple[int, ...] = _TILES) -> dict[str, Stop]:
+    past_tiles = {f"the {unit}s past a multiple of {t}": partial(_whole_tiles, t) for t in tiles}
+    return {f"the last {unit}": partial(_all_but, 1), **past_tiles}
+
+
+def _stop_at(stop: Stop, site: Site) -> int:
+    """Where a sum ends. One that would have no terms is taken to be done by other code."""
+    size = site.value.shape[-1] if site.value.ndim else 1
+    end = stop(size, site["right"].group_size if "right" in site.facts else size)
+    return end if end > 0 else size
+
+
+def _short_sum(text: str, at: str, stop: Stop, fill: Callable[[Site], Any]) -> Edit:
+    def change(terms: Value, site: Site) -> Value:
+        return terms.where(np.arange(terms.shape[-1]) >= _stop_at(stop, site), fill(site))
+
+    return Edit(text, at, change, lambda s: s.value.ndim and _stop_at(stop, s) < s.value.shape[-1])
+
+
+def _sums(clues: Clues) -> Iterator[Edit]:
+    elements = _stops("element", (*_TILES, 128, 256))
+    of_k: dict[str, Stop] = elements | {
+        "the last group": lambda k, group: k - group,
+        "the last of an odd number of groups": lambda k, group: k - k % (2 * group),
+        "the groups past a multiple of 4": lambda k, group: k - k % (4 * group),
+        **{f"the last {count} elements": partial(_all_but, count) for count in _TILES},
+    }
+    names = clues.names(Kind.LEFT)
+    for name in names:
+        where = "K" if len(names) == 1 else f"the {name}"
+        for text, stop in of_k.items():
+            yield _short_sum(f"skips {text} of {where}", name, stop, lambda site: 0.0)
+    if any(site.value.is_codes for site in clues.sites(Kind.LEFT)):
+        for text, stop in of_k.items():
+            text = f"skips {text} of K, but not in the zero point's correction"
+            yield _short_sum(
+                text, Kind.LEFT, stop, lambda s: s.value.grid.values(0) if s.value.is_codes else 0.0
+            )
+    for text, stop in elements.items():
+        yield _short_sum(f"leaves {text} out of a row's sums", "terms", stop, lambda site: 0.0)
+        yield _short_sum(f"leaves {text} out of a maximum", "candidates", stop, lambda s: -np.inf)
+    for text, stop in _stops("key", (*_TILES, 128)).items():
+        yield _short_sum(f"skips {text}", "masked scores", stop, lambda site: -np.inf)
+
+
+def _loops(site: Site) -> dict[str, list[int]]:
+    """The loops that a kernel may have over a result: for each, the axes that it runs along."""
+    axes = list(range(-site.value.ndim, 0))
+    channels = max(site.scope.channel_axis, -len(axes))
+    loops = {
+        "column": axes[-1:],
+        "row": axes[:-1] if channels == -1 else axes[-2:-1],
+        "element": axes,
+        "matrix row": axes[-2:-1],
+        "channel": [channels],
+        "position": [axis for axis in axes if axis != channels],
+    }
+    return loops if channels != -1 else dict(list(loops.items())[: 3 + (len(axes) > 2)])
+
+
+def _bias(site: Site) -> Any:
+    bias, axis = site.scope.operands["bias"], site.scope.channel_axis
+    return bias.center[0][site.places(axis)]
+
+
+def _has_bias(site: Site) -> bool:
+    bias = site.scope.operands.get("bias")
+    return bias is not None and bias.shape == (site.shape[site.scope.channel_axis],)
+
+
+def _input(site: Site) -> Any:
+    return site.scope.window.crop(site.scope.operands["x"]).with_rank(site.value.ndim).center
+
+
+def _has_input(site: Site) -> bool:
+    x = site.scope.operands.get("x")
+    return isinstance(x, Value) and x.shape in (site.shape, site.value.shape)
+
+
+def _unfinished(
+    text: str, at: str, unit: str, stop: Stop, fill: Callable[[Site], Any], when: Any
+) -> Edit:
+    def skipped(site: Site) -> Any:
+        places, size = site.flat_places(_loops(site)[unit])
+        return places >= stop(size, 0)
+
+    def applies(site: Site) -> bool:
+        if not site.value.ndim or unit not in (loops := _loops(site)) or not when(site):
+            return False
+        size = math.prod(site.shape[axis] for axis in loops[unit])
+        return stop(size, 0) < size
+
+    return Edit(text, at, lambda y, site: y.where(skipped(site), fill(site)), applies)
+
+
+def _results(clues: Clues) -> Iterator[Edit]:
+    # In a single node, what is left in the result shows in the wrong outputs.
+    shown, hidden = clues.wrong, not clues.is_one_node
+    fills: list[tuple[str, str, Callable[[Site], Any], Any]] = []
+    if hidden or (shown == 0).any():
+        fills.append(("zero", "result 0", lambda site: 0.0, bool))
+        fills.append(("code 0", "requantized codes", lambda site: 0.0, bool))
+    if not np.isfinite(shown).all():
+        fills.append(("NaN", "result 0", lambda site: np.nan, bool))
+    for name, fill, when in (("the bias", _bias, _has_bias), ("the input", _input, _has_input)):
+        sites = [site for site in clues.sites("result 0") if site.value.ndim and when(site)]
+        if any(hidden or np.isin(fill(site), shown[-4096:]).any() for site in sites):
+            fills.append((name, "result 0", fill, when))
+    for name, at, fill, when in fills:
+        units = dict.fromkeys(unit for site in clues.sites(at) for unit in _loops(site))
+        for unit in units:
+            for text, stop in _stops(unit, (*_TILES, 128)).items():
+                yield _unfinished(f"leaves {name} in {text}", at, unit, stop, fill, when)
+
+
+@cause(
+    "tail",
+    "fault",
+    "Skips the end of a loop: of K, N or M, of a row, or of a tensor's elements.",
+    "Handle the remainder after the last whole tile, vector or pair of groups.",
+)
+def tail(clues: Clues) -> Iterator[Edit]:
+    yield from _sums(clues)
+    yield from _results(clues)

@@ -1,0 +1,134 @@
+"""Outputs that hold a fill value, or that are right but in the wrong place."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from opgauge.diagnosis.cause import Precedence, cause
+from opgauge.diagnosis.clues import Clues
+from opgauge.judge.bound import Comparison
+from opgauge.numerics.value import Value, enclosing
+from opgauge.package.dtypes import Array
+from opgauge.reference.sites import Edit, Kind, Site
+
+_LARGE = 16  # in allowances: an error that no rounding explains
+
+
+def _holds(array: Array, fill: float) -> Array:
+    held: Array = np.isnan(array) if np.isnan(fill) else array == fill
+    return held
+
+
+def _follows_the_values(part: Comparison, fill: float) -> bool:
+    """Whether the value of an output decides if it is lost. Then it is clamped or flushed, or its
+    arithmetic has failed, and it was written all the same."""
+    lost, center = _holds(part.observed, fill) & (part.excess > 1), part.expected.center
+    kept = ~_holds(part.observed, fill) & np.isfinite(center)
+    if not kept.any() or not lost.any():
+        return False
+    if np.isnan(fill) and (lost != lost[:1]).any():  # a fault of the loops is the same in each call
+        return True
+    measures = (center, -center, np.abs(center), -np.abs(center))
+    return min(lost.sum(), kept.sum()) > 3 and any(m[lost].max() <= m[kept].min() for m in measures)
+
+
+@cause(
+    "unwritten",
+    "fault",
+    "Some outputs, or all, still hold what the buffer was filled with. The others are right.",
+    "Make the loops and the dispatch cover every output, and wait for the kernel before you read.",
+    residual=True,
+    precedence=Precedence.LAST_RESORT,
+)
+def unwritten(clues: Clues) -> Iterator[Edit]:
+    if not clues.wrong.size:
+        return
+    values, counts = np.unique(clues.wrong[:4096], return_counts=True)
+    fill = float(values[counts.argmax()]) + 0.0
+    # Any one wrong value would be a fill of its own.
+    if 2 * counts.max() < counts.sum() or np.isinf(fill) or (abs(fill) > 0 and counts.max() < 8):
+        return
+    if not any(_follows_the_values(part, fill) for part in clues.whole.comparisons):
+        name = "NaN" if np.isnan(fill) else f"{fill:g}" if fill else "zero"
+        yield Edit(
+            f"leaves {name} in outputs that it should have written",
+            Kind.OUTPUT,
+            lambda y, site: y.where(_holds(site["observed"], fill), fill),
+        )
+
+
+def _in_order_of(y: Value, site: Site) -> Value:
+    """The reference's values of each call, the smallest where the engine has its smallest."""
+    flat = site["observed"].reshape(len(y.center), -1)
+    ranks = flat.argsort().argsort()
+    ends = (np.sort(np.broadcast_to(end, y.center.shape).reshape(flat.shape)) for end in y.ends)
+    low, high = (np.take_along_axis(end, ranks, -1).reshape(y.center.shape) for end in ends)
+    return replace(enclosing(low, y.dtype, high), rough=y.rough)
+
+
+def _shifted(by: int, axis: int | None, y: Value, site: Site) -> Value:
+    """Where nothing is shifted in, any value may stand."""
+    moved = y if axis is not None else y.reshape([-1])
+    along = axis or -1
+    if moved.ndim < -along:
+        return y
+    places = np.arange(moved.shape[along]).reshape(-1, *[1] * (-1 - along)) - by
+    vacated = (places < 0) | (places >= len(places))
+    observed = site["observed"].reshape(moved.center.shape)
+    return moved.map(lambda a: np.roll(a, by, along)).where(vacated, observed).reshape(y.shape)
+
+
+def _is_reordered(part: Comparison) -> bool:
+    site = Site("output", Kind.OUTPUT, None, None, {"observed": part.observed})  # type: ignore[arg-type]
+    return Comparison(part.observed, _in_order_of(part.expected, site)).inside
+
+
+def _mirrored(axis: int, y: Value, site: Site) -> Value:
+    return y.map(lambda a: np.flip(a, axis)) if y.ndim >= -axis else y
+
+
+def _transposed(y: Value, site: Site) -> Value:
+    return y.map(lambda a: a.swapaxes(-1, -2).reshape(a.shape)) if y.ndim > 1 else y
+
+
+def _is_shifted(part: Comparison, by: int, axis: int | None) -> bool:
+    site = Site("output", Kind.OUTPUT, None, None, {"observed": part.observed})  # type: ignore[arg-type]
+    length = part.observed[0].size if axis is None else part.observed.shape[axis]
+    if length < 4 * abs(by) or (axis is not None and part.observed.ndim <= -axis):
+        return False
+    first = part.expected.map(lambda a: a[:1])
+    site.facts["observed"] = part.observed[:1]
+    return Comparison(part.observed[:1], _shifted(by, axis, first, site)).inside
+
+
+@cause(
+    "misplaced",
+    "fault",
+    "The right values stand in the wrong places.",
+    "Write the output row-major in the graph's shape: check its strides and its first index.",
+    residual=True,
+    precedence=Precedence.LAST_RESORT,
+)
+def misplaced(clues: Clues) -> Iterator[Edit]:
+    parts = [part for part in clues.whole.comparisons if not part.inside]
+    if not any(
+        np.count_nonzero(part.excess > (_LARGE if part.expected.is_float else 4)) > 1
+        for part in parts
+    ):
+        return
+    edit = partial(Edit, at=Kind.OUTPUT, whole=True)
+    if all(map(_is_reordered, parts)):
+        yield edit("reverses the last axis of the result", change=partial(_mirrored, -1))
+        yield edit("reverses the rows of the result", change=partial(_mirrored, -2))
+        yield edit("transposes the last two axes of the result", change=_transposed)
+        yield edit("puts the right values in another order", change=_in_order_of)
+        return
+    for axis, unit in ((None, "element"), (-1, "column"), (-2, "row")):
+        for by in (1, -1):
+            if parts[0].observed.ndim > 1 - (axis or 0) - (axis is not None) and _is_shifted(
+                parts[0], by, axis
+            ):
+                text = f"writes the result one {unit} too {'late' if by > 0 else 'early'}"
+                yield edit(text, change=partial(_shifted, by, axis))

@@ -1,0 +1,138 @@
+"""What a cause may look at when it proposes edits for a method."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from opgauge.judge.bound import FAR, HOPELESS, Fit
+from opgauge.judge.focus import Focus
+from opgauge.judge.trial import Hypothesis, output_site
+from opgauge.package.dtypes import Array
+from opgauge.reference.sites import Edit, Site
+
+_SECANT_STEPS = 8
+_REACH = 8  # edits of one sort move a result about equally far, to within this factor
+
+
+class Clues:
+    def __init__(self, focus: Focus) -> None:
+        self.focus, self.whole = focus, focus.whole
+        trial, first = focus.trial, focus.yardstick.comparisons[0]
+        sites = trial.reference.survey(focus.batch.inputs, focus.start.arithmetic, focus.window)
+        self._sites: dict[str, list[Site]] = {}
+        for site in (*sites, output_site(first.expected, first.observed, focus.window)):
+            for key in {site.name, site.kind}:
+                self._sites.setdefault(key, []).append(site)
+        self._reaches: dict[Edit, float] = {}
+        # Whether an edit of a result shows in the outputs as it is.
+        self.is_one_node = len(trial.reference.steps) == 1
+
+    def sites(self, *names_or_kinds: str) -> list[Site]:
+        return [site for key in names_or_kinds for site in self._sites.get(key, ())]
+
+    def names(self, kind: str) -> list[str]:
+        """Of the method's sites of one kind."""
+        return list(dict.fromkeys(site.name for site in self.sites(kind)))
+
+    def nodes(self, edit: Edit) -> list[str]:
+        """Those in which an edit reaches a site."""
+        reached = (site for site in self.sites(*edit.at) if edit.reaches(site))
+        return list(dict.fromkeys(site.scope.node for site in reached))
+
+    @cached_property
+    def wrong(self) -> Array:
+        """What the engine has where it is outside the bound."""
+        return np.concatenate([c.observed[c.excess > 1] for c in self.whole.comparisons])
+
+    @cached_property
+    def typical_error(self) -> float:
+        errors = np.concatenate([c.difference[c.excess > 1] for c in self.whole.comparisons])
+        errors = errors[np.abs(errors) < HOPELESS]
+        return float(np.median(errors)) if errors.size else 0.0
+
+    @cached_property
+    def is_finite(self) -> bool:
+        """Whether the engine has numbers wherever it is wrong."""
+        return bool(np.isfinite(self.wrong).all())
+
+    def within_reach(self, coarsest: Edit) -> bool:
+        """Whether the engine is off by no more than an edit and its like could explain.
+
+        This and `is_as_gross_as` spare the search from trying each of many similar edits.
+        """
+        return bool(self.focus.start_errors.mean() <= _REACH * (self._reach(coarsest) + 1))
+
+    def is_as_gross_as(self, typical: Edit) -> bool:
+        """Whether the engine is off by as much as an edit and its like would put it."""
+        return bool(_REACH * self.focus.start_errors.mean() >= self._reach(typical))
+
+    def _reach(self, edit: Edit) -> float:
+        """How far an edit moves the outputs on average, in allowances."""
+        if edit not in self._reaches:
+            moved = np.zeros(1)
+            if self.nodes(edit):
+                moved = self._differences(self.focus.fit, edit) - self._differences(self.focus.fit)
+            self._reaches[edit] = float(np.fmin(np.abs(moved), FAR).mean())
+        return self._reaches[edit]
+
+    def tuned(self, make: Callable[[float], Edit], neutral: float, guess: float) -> Iterator[float]:
+        """Short numbers near the one for which `make` gives the edit that comes closest.
+
+        `neutral` is the number that changes nothing.
+        """
+        if guess == neutral or not self.nodes(make(guess)):
+            return
+        found = self._secant(self.focus.fit, self.focus.yardstick, make, neutral, guess)
+        if found is not None and found[0] != neutral:  # promising, so worth all the outputs
+            found = self._secant(self.focus.trial.fit, self.whole, make, neutral, found[0])
+        if found is not None:
+            best, leeway = found
+            rounded = dict.fromkeys(float(f"{best:.{digits}g}") for digits in range(1, 10))
+            yield from [n for n in rounded if abs(n - best) <= leeway and n != neutral][:3]
+
+    def _differences(
+        self,
+        fit: Callable[[Hypothesis, bool], Fit],
+        edit: Edit | None = None,
+        yardstick: Fit | None = None,
+    ) -> Array:
+        start, yardstick = self.focus.start, yardstick or self.focus.yardstick
+        edited = fit(start if edit is None else start.with_edit(edit), True)
+        pairs = zip(edited.comparisons, yardstick.comparisons, strict=True)
+        return np.concatenate(
+            [(ours.difference / theirs.yardstick).ravel() for ours, theirs in pairs]
+        )
+
+    def _secant(
+        self,
+        fit: Callable[[Hypothesis, bool], Fit],
+        yardstick: Fit,
+        make: Callable[[float], Edit],
+        last: float,
+        number: float,
+    ) -> tuple[float, float] | None:
+        """The best number, and how far from it another may fit too. None if it explains little."""
+        errors = self._differences(fit, None, yardstick)
+        # Outputs that are not finite, or that must be exact, would outweigh all the others.
+        usable = np.abs(errors) < 1e12
+        errors = errors[usable]
+        before = errors @ errors
+        for _ in range(_SECANT_STEPS):
+            following = self._differences(fit, make(number), yardstick)[usable]
+            slope = (following - errors) / (number - last)
+            if not 0 < (steepness := slope @ slope) < np.inf:
+                return None
+            step = (following @ slope) / steepness
+            left = following - step * slope
+            last, errors, number = number, following, number - step
+            leeway = 2 / np.abs(slope).max()
+            if left @ left > 0.8 * before:
+                return None
+            if abs(step) < leeway / 16 or number == last:
+                break
+        if not left @ left < before / 4 or not math.isfinite(number):
+            return None
+        # What is left, if it is more than rounding, is a second fault's, and blurs the number.
+        return float(number), max(leeway, 3 * math.sqrt(left @ left / left.size / steepness))

@@ -1,0 +1,56 @@
+"""Short ways to write the commonest edits."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opgauge.numerics.formats import Format, Rounding
+from opgauge.numerics.value import Value
+from opgauge.package.dtypes import Array
+from opgauge.reference.sites import Edit, Site
+
+At: TypeAlias = str | tuple[str, ...]
+When: TypeAlias = Callable[[Site], Any]
+
+# The sites of a `Quantizer` that makes codes from floats, but for a requantization's.
+QUANTIZERS = ("quantizer", "dynamic quantizer")
+
+
+def always(site: Site) -> bool:
+    return True
+
+
+def setting(text: str, at: At, value: Any, when: When = always) -> Edit:
+    return Edit(text, at, lambda old, site: value, when)
+
+
+def replacing(text: str, at: At, when: When = always, **fields: Any) -> Edit:
+    """Of some fields of a setting. Edits of its other fields stay in force."""
+
+    def change(old: Any, site: Site) -> Any:
+        return old._replace(**fields) if isinstance(old, tuple) else replace(old, **fields)  # type: ignore[attr-defined]
+
+    return Edit(text, at, change, when)
+
+
+def changing(text: str, at: At, change: Callable[[Array], Any], when: When = always) -> Edit:
+    """Of a value's numbers, which stay as certain as they were."""
+    return Edit(text, at, lambda x, site: replace(x, center=change(x.center)), when)
+
+
+def rounding(text: str, at: At, to: Format, how: Rounding = np.rint, when: When = always) -> Edit:
+    return Edit(text, at, lambda x, site: x.rounded(to, how), lambda s: s.holds_floats and when(s))
+
+
+def times(x: Value, factor: Any) -> Value:
+    """Exactly: a factor that an edit has fitted brings no rounding of its own."""
+    size = np.abs(factor)
+    return replace(x, center=x.center * factor, slack=x.slack * size, sigma=x.sigma * size)
+
+
+def listed(names: list[str]) -> str:
+    """Such as "the keys and the values"."""
+    *first, last = (f"the {name}" for name in names)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,0 +1,202 @@
+"""From all that fits the failing methods of a package to the causes that are named.
+
+A wrong cause is worse than none, so a fault is named only if the evidence for it rules out
+chance. Other methods add to that evidence, suggest edits to try, and choose among those that
+fit. They never take a cause away, and never change a verdict.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import NamedTuple
+
+from opgauge.diagnosis.cause import Cause, Precedence
+from opgauge.diagnosis.evidence import ENOUGH_BITS, MOST_BITS, evidence, ignores_its_input
+from opgauge.diagnosis.search import Origin, Search
+from opgauge.judge.trial import Hypothesis
+from opgauge.reference.sites import Edit
+from opgauge.results import Finding
+
+Edits = tuple[Edit, ...]
+
+
+@dataclass(eq=False)
+class Failure:
+    """A method outside the bound, and the sets of edits that fit it."""
+
+    name: str
+    start: Hypothesis  # the honest arithmetic that comes closest
+    fits: list[Edits] = field(default_factory=list)
+    nodes_of: dict[Edit, list[str]] = field(default_factory=dict)  # empty for a single op
+    tried: int = 0  # how many of the package's known explanations
+    differs: bool = False  # whether conventions alone explain it
+    cut_short: bool = False
+
+
+class Naming(NamedTuple):
+    causes: tuple[Finding, ...] = ()
+    allowed: tuple[Finding, ...] = ()
+    candidates: tuple[tuple[Finding, ...], ...] = ()
+    unproven: tuple[Finding, ...] = ()  # these fit, but on too few elements to rule out chance
+
+
+class Casebook:
+    """What the searches of one package have found so far."""
+
+    def __init__(self, allowed: Collection[str]) -> None:
+        self.allowed = allowed
+        self.origins: dict[Edit, Origin] = {}
+        self._known: dict[frozenset[Edit], Edits] = {}
+        self._bits: defaultdict[Edit, float] = defaultdict(float)
+
+    def cause_of(self, edit: Edit) -> Cause:
+        return self.origins[edit].cause
+
+    def is_excusable(self, edit: Edit) -> bool:
+        """Whether it leaves a verdict no worse than `differs`."""
+        return self.cause_of(edit).kind == "convention" or self._is_allowed(edit)
+
+    def has_news_for(self, failure: Failure) -> bool:
+        return failure.tried < len(self._known)
+
+    def examine(self, failure: Failure, search: Search, afresh: bool) -> None:
+        """Try what has explained other methods, and then, `afresh`, every cause."""
+        untried = list(self._known.values())[failure.tried :]
+        untried = [k for k in untried if not any(set(fit) <= set(k) for fit in failure.fits)]
+        failure.tried = len(self._known)
+        found, leads = search.recognise(untried)
+        if afresh and not any(self._is_conclusive(h.edits) for h in found):
+            found += search.explain(lambda cause: True, leads)[0]
+        self.add(failure, search, found)
+
+    def add(self, failure: Failure, search: Search, found: Iterable[Hypothesis]) -> None:
+        for hypothesis in found:
+            if not any(set(hypothesis.edits) == set(fit) for fit in failure.fits):
+                failure.fits.append(hypothesis.edits)
+                if not any(edit.loose for edit in hypothesis.edits):
+                    self._learn(search, hypothesis)
+        if sum(not step.is_quantization for step in search.trial.reference.steps) > 1:
+            failure.nodes_of |= {
+                e: search.nodes_of[e] for fit in failure.fits for e in fit if e in search.nodes_of
+            }
+
+    def _learn(self, search: Search, hypothesis: Hypothesis) -> None:
+        edits, trial = hypothesis.edits, search.trial
+        if not all(map(self._has_proof, edits)):
+            blind = ignores_its_input(trial.fit(search.start))
+            for edit, bits in evidence(trial, hypothesis, search.start).items():
+                if self.cause_of(edit).residual:  # one element's worth went into fitting it
+                    self._bits[edit] += max(bits - MOST_BITS, 0)
+                elif not blind:
+                    self._bits[edit] += bits
+        # Once a tight edit of a family is proven, its loose one may stand in for it.
+        related = {self.cause_of(edit) for edit in edits if edit.family and self._has_proof(edit)}
+        loose = {
+            edit.family: edit for edit in search.loose_edits(related.__contains__) if not edit.node
+        }
+        widened = tuple(loose.get(e.family, e) if self._has_proof(e) else e for e in edits)
+        for size in range(1, len(edits) + 1):
+            for part in (*combinations(edits, size), *combinations(widened, size)):
+                self._known.setdefault(frozenset(part), part)
+
+    def _is_allowed(self, edit: Edit) -> bool:
+        return self.cause_of(edit).id in self.allowed
+
+    def _has_proof(self, edit: Edit) -> bool:
+        return self._bits[edit] >= ENOUGH_BITS
+
+    def _is_proven(self, fit: Edits) -> bool:
+        return all(e.loose or self._is_allowed(e) or self._has_proof(e) for e in fit)
+
+    def _is_last_resort(self, fit: Edits) -> bool:
+        return any(self.cause_of(edit).precedence is Precedence.LAST_RESORT for edit in fit)
+
+    def _is_conclusive(self, fit: Edits) -> bool:
+        """Whether it makes a further search needless."""
+        blind = all(self.cause_of(edit).residual for edit in fit) and self._is_last_resort(fit)
+        return self._is_proven(fit) and not blind and not any(edit.loose for edit in fit)
+
+    def _choice(self, edit: Edit) -> tuple[str, str]:
+        return self.cause_of(edit).id, edit.family or edit.text
+
+    def _ids(self, fit: Edits) -> frozenset[str]:
+        return frozenset(self.cause_of(edit).id for edit in fit)
+
+    def names(
+        self, failures: Sequence[Failure], refuted: Callable[[Edits], bool]
+    ) -> dict[str, Naming]:
+        """`refuted` tells whether a method that passed would have failed under some edits."""
+        support = Counter(
+            c for f in failures for c in {self._choice(e) for fit in f.fits for e in fit}
+        )
+
+        def merit(fit: Edits) -> tuple[int, ...]:
+            shared = [support[self._choice(edit)] for edit in fit]
+            tight = not any(edit.loose for edit in fit)
+            precedence = min(self.cause_of(edit).precedence for edit in fit)
+            return (
+                tight,
+                not self._is_last_resort(fit),
+                min(shared),
+                -len(fit),
+                precedence,
+                sum(shared),
+            )
+
+        names = {}
+        for failure in filter(lambda failure: failure.fits, failures):
+            excused = [
+                fit for fit in failure.fits if failure.differs and all(map(self.is_excusable, fit))
+            ]
+            fits = sorted(failure.fits, key=self.plainness)
+            if not (proven := [fit for fit in fits if fit in excused or self._is_proven(fit)]):
+                names[failure.name] = Naming(unproven=self.findings(fits[0], failure))
+                continue
+            # One that is short of proof is not named, but may still be a rival.
+            top = max(map(merit, proven))
+            best = [fit for fit in fits if merit(fit) == top]
+            if len(set(map(self._ids, best))) > 1:
+                standing = [fit for fit in best if not refuted(fit)]
+                best = standing if any(fit in proven for fit in standing) else best
+            if excused and not any(fit in excused for fit in best):  # the verdict rests on one
+                best.append(max(excused, key=merit))
+            names[failure.name] = self._naming(best, failure)
+        return names
+
+    def plainness(self, fit: Edits) -> list[tuple[str, int, bool]]:
+        return sorted((self.cause_of(e).id, self.origins[e].place, e.node is None) for e in fit)
+
+    def _naming(self, fits: Sequence[Edits], failure: Failure) -> Naming:
+        by_ids: dict[frozenset[str], Edits] = {}
+        for fit in fits:
+            by_ids.setdefault(self._ids(fit), fit)
+        first, *rivals = by_ids.values()
+        if rivals:
+            return Naming(
+                candidates=tuple(self.findings(f, failure, fits) for f in by_ids.values())
+            )
+        allowed = tuple(filter(self._is_allowed, first))
+        rest = tuple(edit for edit in first if edit not in allowed)
+        if not rest:  # it is allowed by name, but not at this size
+            allowed, rest = (), allowed
+        return Naming(self.findings(rest, failure, fits), self.findings(allowed, failure))
+
+    def findings(
+        self, edits: Edits, failure: Failure, fits: Sequence[Edits] = ()
+    ) -> tuple[Finding, ...]:
+        """`fits` are as good as `edits`, and may put the same cause in other nodes."""
+        by_cause: dict[Cause, list[Edit]] = {}
+        for edit in edits:
+            by_cause.setdefault(self.cause_of(edit), []).append(edit)
+        findings = []
+        for cause, own in sorted(by_cause.items(), key=lambda item: item[0].id):
+            texts = [edit.family or edit.text for edit in own]
+            if any(edit.loose and self._is_allowed(edit) for edit in own):
+                texts[-1] += ", in an unknown order, so the bound is wide and may hide other faults"
+            alike = [e for fit in (own, *fits) for e in fit if self.cause_of(e) is cause]
+            reached = (failure.nodes_of.get(edit, []) for edit in alike)
+            nodes = sorted({names[0] for names in reached if len(names) == 1} - {""})
+            node = " or ".join(nodes) or None
+            findings.append(Finding(cause.id, cause.kind, ", and ".join(texts), node))
+        return tuple(findings)

@@ -1,0 +1,142 @@
+"""Trying edits on a focus, to find the few that deserve a look at every output."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from opgauge.errors import PackageError, Unsupported
+from opgauge.judge.bound import Fit, distance
+from opgauge.judge.choices import closest_first
+from opgauge.judge.focus import Focus
+from opgauge.judge.trial import Hypothesis
+from opgauge.numerics.dynamic import WAYS
+from opgauge.package.dtypes import Array
+from opgauge.reference.sites import Edit
+
+CLOSER = 0.97  # an edit that leaves more than this of the distance is dropped
+_VAGUE = 0.75  # the share of the errors that an edit's wider allowances may cover
+_FINALISTS = 4  # how many of the closest arithmetics get their bounds worked out
+_PLAY = 4  # errors this many times what the honest choices move are not due to those
+
+_QUANTIZER = "dynamic quantizer"  # the name of a site, and of a choice of the arithmetic
+_QUANTIZERS = frozenset([_QUANTIZER, "added quantizer"])
+_log = logging.getLogger(__name__)
+
+
+class Lead(NamedTuple):
+    """A hypothesis that comes closer than the one that it adds an edit to."""
+
+    share: float  # of that one's distance
+    hypothesis: Hypothesis
+    clear: bool  # whether it is closer than chance would bring one of hundreds of edits
+
+
+def screen(focus: Focus, edits: Iterable[Edit], out_of_time: Callable[[], bool]) -> list[Lead]:
+    """The edits that come closer than the focus's start, the closest first."""
+    leads = []
+    for edit in edits:
+        if out_of_time():
+            break
+        try:
+            lead = _tried(focus, focus.start.with_edit(edit))
+        except (Unsupported, PackageError, IndexError, ValueError):
+            # An edit knows no op, and may make no sense in this one. Others still may.
+            _log.debug("could not try: %s", edit.text, exc_info=True)
+            continue
+        if lead is not None and (lead.clear or lead.share < CLOSER):
+            leads.append(lead)
+    return sorted(leads, key=lambda lead: lead.share)
+
+
+def _tried(focus: Focus, hypothesis: Hypothesis) -> Lead | None:
+    if changes_nothing(focus, hypothesis):
+        return None
+    lead = as_lead(focus, hypothesis)
+    is_quantizer = not hypothesis.edits[-1].at.isdisjoint(_QUANTIZERS)
+    if is_quantizer and not lead.clear and _QUANTIZER in focus.fit(hypothesis, True).freedoms:
+        # In 16 bits, the right quantizer comes hardly closer unless it rounds as the engine does.
+        if _moves_about_as_far(focus, hypothesis):
+            present = hypothesis.arithmetic.option(_QUANTIZER, WAYS)
+            ways = (
+                hypothesis.arithmetic.choosing({_QUANTIZER: w}) for w in WAYS[:2] if w != present
+            )
+            leads = [lead, *(as_lead(focus, hypothesis.under(way)) for way in ways)]
+            return min(leads, key=lambda lead: lead.share)
+    return lead
+
+
+def as_lead(focus: Focus, hypothesis: Hypothesis) -> Lead:
+    errors = focus.errors(hypothesis)
+    share = distance(errors) / (focus.distance or 1.0)
+    fits = errors.max(initial=0) <= 1 and not focus.yardstick.inside
+    return Lead(
+        share, hypothesis, fits or (share < 1 and is_clearly_less(focus.start_errors, errors))
+    )
+
+
+def is_clearly_less(before: Array, after: Array) -> bool:
+    """Of two sets of errors: much less in all, or some mended and hardly any spoiled."""
+    if after @ after < 0.4 * (before @ before):
+        return True
+    gains = np.log(np.maximum(before, 1) / np.maximum(after, 1))
+    total, spoiled = gains.sum(), -gains[gains < 0].sum()
+    return bool(
+        total > 10 * spoiled + 2 or total > max(3.5 * np.sqrt(gains @ gains), gains.size / 2)
+    )
+
+
+def changes_nothing(focus: Focus, hypothesis: Hypothesis) -> bool:
+    plain = focus.start.under(hypothesis.arithmetic)
+    pairs = zip(*(focus.fit(h, rough=True).comparisons for h in (hypothesis, plain)), strict=True)
+    return all(
+        (ours.difference == theirs.difference).all()
+        and np.array_equal(ours.expected.slack, theirs.expected.slack)
+        for ours, theirs in pairs
+    )
+
+
+def _moved(focus: Focus, one: Hypothesis, other: Hypothesis) -> Array:
+    """How far two hypotheses are apart, in the yardstick's allowances."""
+    fits = (focus.yardstick, focus.fit(one, rough=True), focus.fit(other, rough=True))
+    sides = zip(*(fit.comparisons for fit in fits), strict=True)
+    return np.concatenate([c.measure(a.difference - b.difference).ravel() for c, a, b in sides])
+
+
+def _moves_about_as_far(focus: Focus, hypothesis: Hypothesis) -> bool:
+    """As the engine is off."""
+    moved = distance(_moved(focus, hypothesis, focus.start))
+    return focus.distance / 3 < moved < focus.distance + 1.5
+
+
+def may_fit(focus: Focus, hypothesis: Hypothesis) -> bool:
+    """Whether most of what it leaves is small enough to be rounding, under some arithmetic."""
+    left = np.median(focus.errors(hypothesis))
+    if left <= 1 or any(edit.loose for edit in hypothesis.edits):
+        return True
+    # Each choice turned to another option shows how far the choices can move the result.
+    freedoms, arithmetic = focus.fit(hypothesis, rough=True).freedoms, hypothesis.arithmetic
+    turned = {n: own[own[0] == arithmetic.option(n, own)] for n, own in freedoms.items()}
+    play = _moved(focus, hypothesis, hypothesis.under(arithmetic.choosing(turned)))
+    return bool(left <= _PLAY * (play.mean() + 1))
+
+
+def under_best_arithmetic(focus: Focus, hypothesis: Hypothesis) -> Hypothesis | None:
+    """`hypothesis`, under an arithmetic with which it fits the focus. None if there is none."""
+    if focus.fit(hypothesis).inside:
+        return hypothesis
+    if not focus.fit(hypothesis).freedoms:
+        return None
+    finalists = closest_first(focus, hypothesis, exhaustive=False)[:_FINALISTS]
+    near = (h for h in finalists if focus.is_near(h) or h.edits[-1].loose)
+    return next((h for h in near if focus.fit(h).inside), None)
+
+
+def is_vague(fit: Fit, before: Fit) -> bool:
+    """Whether its allowances alone cover most of what was wrong, so that fitting means nothing."""
+    pairs = list(zip(before.comparisons, fit.comparisons, strict=True))
+    covered = np.concatenate([(b.allowance >= abs(a.difference))[a.excess > 1] for a, b in pairs])
+    # A tie or two that it brings don't make it so.
+    wider = np.concatenate([(b.allowance > 1.5 * a.allowance).ravel() for a, b in pairs])
+    return bool(covered.sum() > _VAGUE * covered.size and wider.sum() > covered.sum() + 2)

@@ -1,1 +1,0 @@
-"""The causes, a few related ones to a file. Each file lists its `CAUSES`."""

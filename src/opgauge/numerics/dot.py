@@ -1,0 +1,182 @@
+"""The one dot product: sums of products, and how far float32 may take them in any order."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opgauge.numerics.dynamic import SCALE_ERROR, Activations
+from opgauge.numerics.formats import Format
+from opgauge.numerics.leaning import SHORT, Likeness, leaning_steps
+from opgauge.numerics.value import SIGMAS, Value, cleaned, promoted
+from opgauge.package.dtypes import Array
+
+# Decoding and multiplying round each term a few times. In all, that is no worse than this many
+# further additions.
+TERM_ROUNDINGS = 16
+
+
+@dataclass(eq=False)
+class Weights:
+    """The right-hand operand, [..., N, K], and the integers behind it if it is quantized."""
+
+    value: Value
+    codes: Array | None = None  # as `value.center`, less their zero points
+    scales: Array | None = None  # [..., N, groups]
+    offset: float = 0  # the most by which a stored, unsigned code exceeds its value
+
+    @property
+    def group_size(self) -> int:
+        return self.value.shape[-1] // (1 if self.scales is None else self.scales.shape[-1])
+
+    @cached_property
+    def magnitudes(self) -> Array:
+        sizes: Array = np.abs(self.value.center)
+        return sizes if self.value.exact else sizes + self.value.margin
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness(self.magnitudes, self.value.unit)
+
+    @cached_property
+    def group_sums(self) -> Array:
+        """For each channel, the sizes of the sums of its groups, added up: [..., 1, N]."""
+        groups = in_blocks(self.value.center, self.group_size)
+        sums: Array = np.abs(np.einsum("...k->...", groups)).sum(-1)[..., None, :]
+        return sums
+
+    def map(self, rearrange: Any) -> "Weights":
+        """`rearrange` may change the axes before the last."""
+        codes, scales = (None if a is None else rearrange(a) for a in (self.codes, self.scales))
+        return Weights(self.value.map(rearrange), codes, scales, self.offset)
+
+    def as_values(self) -> Value:
+        """Each by itself. A kernel may scale the stored code and its offset, and then subtract."""
+        value = replace(self.value, pending=self.codes is not None)
+        if self.codes is None or self.scales is None or value.rough:
+            return value
+        sizes = (np.abs(self.codes) + self.offset) * np.abs(self.scales).repeat(self.group_size, -1)
+        return value.widened(2 * value.unit * sizes)
+
+
+@dataclass(eq=False)
+class Terms:
+    """All that goes into some sums: left [..., M, K] times right [..., N, K], and the bias."""
+
+    left: Activations
+    right: Weights
+    bias: Value | None = None  # broadcasts to [..., M, N]
+
+    @property
+    def x(self) -> Array:
+        return self.left.value.center
+
+    @property
+    def w(self) -> Array:
+        return self.right.value.center
+
+    @property
+    def start(self) -> Any:
+        return 0.0 if self.bias is None else self.bias.center
+
+    @property
+    def count(self) -> int:
+        return self.left.value.shape[-1]
+
+
+def times(left: Array, right: Array) -> Array:
+    """[..., M, K] by [..., N, K]. One matrix on the right serves all rows in one call of BLAS."""
+    *batch, n, k = right.shape
+    if math.prod(batch) != 1 or left.ndim < right.ndim:
+        product: Array = left @ right.mT
+        return product
+    product = left.reshape(math.prod(left.shape[:-1]), k) @ right.reshape(n, k).T
+    return product.reshape(*left.shape[:-1], n)
+
+
+def in_blocks(rows: Array, size: int) -> Array:
+    """[..., K] as [..., blocks, size], filled up with zeros."""
+    if spare := -rows.shape[-1] % size:
+        rows = np.concatenate([rows, np.zeros((*rows.shape[:-1], spare))], -1)
+    return rows.reshape(*rows.shape[:-1], rows.shape[-1] // size, size)
+
+
+def dot(terms: Terms) -> Value:
+    """left @ right.T + bias, as [..., M, N]."""
+    x, w, bias = terms.left.value, terms.right, terms.bias
+    products, dtype = times(x.center, w.value.center), promoted(x, w.value)
+    center = products if bias is None else products + bias.center
+    if x.rough or w.value.rough:
+        return Value(center, dtype, pending=x.is_float, rough=True)
+
+    sizes, slack = np.abs(x.center), np.zeros_like(center)
+    if not w.value.exact:
+        slack += times(sizes, np.broadcast_to(w.value.margin, w.magnitudes.shape))
+    if not x.exact:
+        margin = np.broadcast_to(x.margin, sizes.shape)
+        sizes += margin
+        slack += times(margin, w.magnitudes)
+    if bias is not None and not bias.exact:
+        slack += bias.margin
+    if not x.is_float:
+        return Value(center, dtype, slack)
+
+    # No partial sum, in any order, is larger than all the terms of one sign together.
+    reach = (times(sizes, w.magnitudes) + np.abs(terms.start) + np.abs(center)) / 2
+    additions = np.count_nonzero(x.center, axis=-1, keepdims=True)  # adding zero is exact
+    variance = (additions + TERM_ROUNDINGS) * reach**2
+    if terms.left.codes is not None or w.codes is not None:
+        variance += _integer_variance(terms, reach)
+    if terms.left.codes is not None:
+        slack += SCALE_ERROR * np.abs(products)
+    if terms.count > SHORT and center.size:
+        slack += x.unit * reach * _leaning(Likeness(sizes, x.unit), w.likeness, terms.count)
+    slack += additions * x.tiny  # an engine may flush denormal terms to zero
+    sigma = x.unit * np.sqrt(variance)
+    return Value(center, dtype, cleaned(slack, center), cleaned(sigma, center), pending=True)
+
+
+def _integer_variance(terms: Terms, reach: Array) -> Array:
+    """Integer kernels sum the codes as they are stored, and take their offsets off later.
+
+    That costs each group up to three roundings of sums that still hold those offsets.
+    """
+    x, w = terms.left, terms.right
+    offsets: Any = 0.0
+    if x.codes is not None:
+        # Any scale gives a row of zeros its values, and 1 is common.
+        scales = np.where(x.zero_rows, 1.0, x.scales)
+        offsets = np.abs(x.zero_points * scales).max(-1, keepdims=True) * w.group_sums
+    if w.scales is not None:
+        # SIMD lanes hold parts of a group, so here too one sign's terms may come together.
+        grouped = in_blocks(terms.x, w.group_size)
+        one_sign = (np.abs(grouped).sum(-1) + np.abs(grouped.sum(-1))) / 2
+        offsets = offsets + w.offset * times(one_sign, np.abs(w.scales))
+    variance: Array = 3 * (terms.count // w.group_size) * (reach + offsets) ** 2
+    return variance
+
+
+def _leaning(left: Likeness, right: Likeness, count: int) -> Array:
+    """Two products are alike if both their factors are, and tiny if either is."""
+    few, many = sorted([left, right], key=lambda likeness: likeness.tiny.size)
+    alike = left.alike * right.alike.mT if few.alike.any() and many.alike.any() else 0.0
+    return leaning_steps(count, alike, left.tiny + right.tiny.mT)
+
+
+def with_rounded_shares(sums: Value, shares: Array, right: Array, narrow: Format) -> Value:
+    """A weighted mean whose weights, `shares`, may each be rounded to `narrow` twice.
+
+    These roundings can't be reproduced, since flash attention makes them under a running
+    maximum that depends on its tiles.
+    """
+    u, sizes = narrow.roundoff, np.abs(right)
+    gain = u * np.abs(sums.center)  # equal shares make equal errors
+    worst, sigma = 2 * u * times(shares, sizes), u * np.sqrt(2 * times(shares**2, sizes**2))
+    many = SIGMAS * sigma + gain < worst
+    denormal = np.minimum(shares, 2 * u * narrow.smallest_normal) * (
+        shares < narrow.smallest_normal
+    )
+    slack = gain + np.where(many, gain, worst) + times(denormal, sizes)  # and for the denominator
+    return replace(sums.widened(slack), sigma=sums.sigma + np.where(many, sigma, 0.0))

@@ -1,0 +1,75 @@
+"""Sums whose rounding errors lean one way, and so do not average out.
+
+Adding a term to a large total rounds the term to the total's last place. Terms that are alike
+to within that place all round the same way: a flat image, a padded batch, a pattern of two
+values. So do terms too small to register. A sample of each row tells how many there are.
+"""
+
+import math
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from opgauge.package.dtypes import Array
+
+SHORT = 16  # so few terms can't lean by more than the allowance for random errors
+_WIDER = 8  # a smooth distribution has this many times as many pairs in bins this much wider
+
+
+@lru_cache(maxsize=64)
+def _sampled_columns(count: int) -> Array:
+    """Enough to see a share of 100 / count of the pairs, from which on leaning matters."""
+    size = min(count, max(64, 2 * math.isqrt(count)))
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
+
+
+class Likeness:
+    """Of the magnitudes of some rows, [..., K]. Results are [..., 1]."""
+
+    def __init__(self, magnitudes: Array, unit: float, are_terms: bool = False) -> None:
+        """`are_terms`: they are added as they are, and not multiplied by anything first."""
+        count = magnitudes.shape[-1]
+        # In last places of the total, if all the terms had one sign.
+        place = 2 * unit * (magnitudes @ np.ones((count, 1)))
+        sample = magnitudes[..., _sampled_columns(count)]
+        if are_terms:  # a term that is a whole number of last places is added exactly
+            last = 2.0 ** np.floor(np.log2(place))
+            sample = np.where(np.fmod(sample, last) == 0, 0.0, sample)
+        self._sample = np.nan_to_num(sample / place, posinf=0)
+
+    @cached_property
+    def tiny(self) -> Array:
+        """How much of a rounding step each term loses, on average, by being too small."""
+        lost: Array = np.where(self._sample < 1, np.minimum(2 * self._sample, 1), 0)
+        return lost.mean(-1, keepdims=True)
+
+    @cached_property
+    def alike(self) -> Array:
+        """The share of the pairs of terms that are alike, beyond what a smooth spread has."""
+        ordered, size = np.sort(self._sample), self._sample.shape[-1]
+        close, wide = (_pairs(ordered, width) for width in (1, _WIDER))
+        by_chance = wide / _WIDER
+        excess = (close - by_chance - 3 * np.sqrt(by_chance)) * _WIDER / (_WIDER - 1)
+        share: Array = np.maximum(excess, 0) / (size * (size - 1) / 2)
+        return share
+
+
+def _pairs(ordered: Array, width: int) -> Array:
+    """How many pairs of each sorted row share a bin. Tiny terms are counted apart."""
+    bins, places = np.floor(ordered / width), np.arange(1, ordered.shape[-1])
+    same = (bins[..., 1:] == bins[..., :-1]) & (ordered[..., :-1] >= 1)
+    first = np.maximum.accumulate(places * ~same, axis=-1)
+    pairs: Array = (places - first).sum(-1, keepdims=True)
+    return pairs
+
+
+def leaning_steps(count: int, alike: Array | float, tiny: Array | float) -> Array:
+    """By how many rounding steps a sum of `count` terms may lean.
+
+    A group of c like terms errs by c times one error, which is a fifth of a step on average.
+    Groups err independently, and sum(c^2) is count^2 * alike. So twice its root is ten standard
+    deviations. The first sqrt(count) steps are within the allowance for random errors.
+    """
+    steps = count * np.minimum(2 * np.sqrt(alike) + tiny, 1)
+    beyond: Array = np.maximum(steps - math.sqrt(count), 0)
+    return beyond

@@ -1,0 +1,131 @@
+"""Sums and products along the last axis, in float32 and in any order."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opgauge.numerics.formats import DTYPES, Format
+from opgauge.numerics.leaning import SHORT, Likeness, leaning_steps
+from opgauge.numerics.selection import along_rows
+from opgauge.numerics.value import DIVISION_ROUNDINGS, SIGMAS, Value, all_slack, cleaned
+from opgauge.package.dtypes import Array
+
+
+def _row_total(array: Array) -> Array:
+    total: Array = array.sum(-1, keepdims=True)
+    return total
+
+
+def total(terms: Value, running: bool = False) -> Value:
+    """The sum of each row, which keeps its axis; or with `running`, of each start of it."""
+    add: Any = (lambda a: a.cumsum(-1)) if running else _row_total
+    terms = terms.held()
+    center = add(terms.center)
+    if terms.rough:
+        return replace(terms.like(center), pending=terms.is_float)
+    sizes, count = np.abs(terms.center), terms.shape[-1]
+    inherited = 0.0 if terms.exact else add(np.broadcast_to(terms.margin, sizes.shape))
+    if not terms.is_float:
+        return Value(center, terms.dtype, inherited)
+
+    # No partial sum is larger than all the terms of one sign together.
+    reach = (add(sizes) + np.abs(center)) / 2 + inherited
+    step, nonzeros = terms.unit * reach, add(sizes != 0)
+    # Nor is a partial sum of k terms larger than k times the largest, so the first are small.
+    to_reach = np.nan_to_num(reach / sizes.max(-1, keepdims=True, initial=0), posinf=0)
+    sigma = step * np.sqrt(np.maximum(nonzeros - 2 / 3 * np.minimum(to_reach, nonzeros), 0))
+    lean: Any = 0.0
+    if count > SHORT:
+        likeness = Likeness(sizes, terms.unit, are_terms=True)
+        lean = step * leaning_steps(count, likeness.alike, likeness.tiny)
+    # The last addition is the pending rounding.
+    worst = step * np.maximum(nonzeros - 1, 0)
+    short = worst <= lean + SIGMAS * sigma
+    slack = inherited + np.where(short, worst, lean) + nonzeros * terms.tiny
+    sigma = 0.0 if short.all() else cleaned(np.where(short, 0.0, sigma), center)
+    result = Value(center, terms.dtype, cleaned(slack, center), sigma, pending=True)
+    return all_slack(result) if running else result  # running sums share their errors
+
+
+def running_sum(terms: Array, narrow: Format) -> Array:
+    """Of each row, from left to right, with each term and each step rounded to `narrow`."""
+    rounded = terms.astype(np.float32).astype(DTYPES[narrow])
+    last: Array = np.add.accumulate(rounded, axis=-1)[..., -1].astype(np.float64)
+    return last
+
+
+def in_order(terms: Value, narrow: Format) -> Value:
+    """`running_sum`, which never falls when a term rises. The axis stays."""
+    return along_rows(lambda rows: running_sum(rows, narrow)[..., None], terms)
+
+
+def product(factors: Value, running: bool = False) -> Value:
+    """As `total`. Each multiplication errs by one rounding of the result, whatever the order."""
+    multiply: Any = (lambda a: a.cumprod(-1)) if running else lambda a: a.prod(-1, keepdims=True)
+    factors = factors.held()
+    result = factors.like(multiply(factors.center))
+    if not factors.rough:
+        rounding = 1 + factors.unit * factors.is_float
+        most = multiply((np.abs(factors.center) + factors.margin) * rounding)
+        result = result.widened(most - np.abs(result.center) + factors.tiny * factors.is_float)
+    return replace(result, pending=factors.is_float)
+
+
+def with_running_update(mean: Value, x: Value) -> Value:
+    """The mean of the rows `x`, if it may be updated term by term, as in Welford's method."""
+    if mean.rough or not x.shape[-1]:
+        return mean
+    spread = np.abs(x.center - mean.center).mean(-1, keepdims=True)
+    return mean.widened((1 + DIVISION_ROUNDINGS) * x.unit * spread)
+
+
+def with_folding(deviations: Value, x: Value) -> Value:
+    """x - mean, if a kernel may multiply both by its factors first, and subtract afterwards."""
+    if deviations.rough:
+        return deviations
+    sizes = np.abs(x.center) + np.abs(x.center - deviations.center)
+    return deviations.widened(3 * x.unit * sizes)
+
+
+def rounded_again(bias: Value) -> Value:
+    """A norm's bias, which a kernel may add to the folded mean first."""
+    return bias.widened(bias.unit * np.abs(bias.center))
+
+
+def with_shifted_mean(squares: Value, mean: Value, count: int) -> Value:
+    """A sum of squared deviations from the true mean, if the engine took them from its own.
+
+    A mean that is off by m adds only count * m^2, since the deviations sum to zero. Welford's
+    method also multiplies each deviation by the error of its running mean; docs/bound.md derives
+    the 0.74.
+    """
+    if squares.rough:
+        return squares
+    mean, size = mean.held(), np.abs(squares.center)
+    running = SIGMAS * 0.74 * np.sqrt(count) * mean.unit * np.abs(mean.center)
+    error = count * mean.margin**2 + np.minimum(running, 2 * mean.margin) * np.sqrt(count * size)
+    return at_least_zero(squares.widened(error))
+
+
+def at_least_zero(x: Value) -> Value:
+    """What can't be negative, however uncertain it is."""
+    if x.exact or (x.center >= 2 * x.margin).all():
+        return x
+    return along_rows(lambda a: np.maximum(a, 0), x)
+
+
+def blend(first: Value, second: Value, share: Value, narrow_roundoff: float) -> Value:
+    """(1 - share) first + share second. No arrangement of it takes more than four roundings."""
+    if first.rough:
+        return first + share * (second - first)
+    # Each operand's error is taken in once, by its own slope, as a formula could not do.
+    center = first.center + share.center * (second.center - first.center)
+    operands = [x.held() for x in (first, second, share)]
+    slopes = np.abs(1 - share.center), np.abs(share.center), np.abs(second.center - first.center)
+    pairs = list(zip(slopes, operands, strict=True))
+    slack = sum(slope * x.slack for slope, x in pairs)
+    slack += operands[2].margin * (operands[0].margin + operands[1].margin)
+    slack += (4 * first.unit + 2 * narrow_roundoff) * (np.abs(first.center) + np.abs(second.center))
+    sigma = sum(slope * x.sigma for slope, x in pairs)
+    return Value(center, first.dtype, cleaned(slack, center), cleaned(sigma, center), pending=True)

@@ -1,0 +1,99 @@
+"""Nodes whose meaning depends on their neighbours, rewritten so that a formula needs only one."""
+
+from dataclasses import replace
+from typing import Any
+
+from opgauge.errors import Unsupported
+from opgauge.numerics.formats import FORMATS
+from opgauge.numerics.quantizer import Quantizer
+from opgauge.package import Node, Ref, dtypes
+from opgauge.reference.graph_view import GraphView
+from opgauge.reference.stored import DEQUANTIZE_AFFINE, DEQUANTIZE_PER_TENSOR
+
+_QUANTIZE_PER_TENSOR = "quantized_decomposed.quantize_per_tensor.default"
+_QUANTIZE_AFFINE = "torchao.quantize_affine.default"
+_CHOOSE_AFFINE = "torchao.choose_qparams_affine.default"
+_CAST = "aten._to_copy.default"
+# The ops that only this file makes. In a package they mean nothing.
+NAMESPACE = "static"
+
+
+def rewritten(node: Node, view: GraphView) -> Node:
+    if node.op.startswith(f"{NAMESPACE}."):
+        raise Unsupported(f"the op {node.op}")
+    if node.op == "aten.linear.default":
+        return _with_dynamic_quantizer(node, view)
+    if node.op in (_QUANTIZE_PER_TENSOR, DEQUANTIZE_PER_TENSOR) and _is_inner(node, view):
+        return _static(node, view)
+    if node.op == _CAST and node.outputs:
+        # A cast whose result is only cast again is there for the sake of its rounding.
+        readers = view.readers(node.outputs[0].name)
+        if readers and all(reader.op == _CAST for reader in readers):
+            return replace(node, args={**node.args, "must_round": True})
+    return node
+
+
+def _is_inner(node: Node, view: GraphView) -> bool:
+    """Whether a Q or DQ node belongs to an op in float32, and is not itself the op under test."""
+    source, result = view.tensor(node, "input"), node.outputs[0].name
+    edges = {*view.method.graph.inputs, *view.method.results}
+    real, codes = (source, result) if node.op == _QUANTIZE_PER_TENSOR else (result, source)
+    return (
+        view.spec(real).dtype == dtypes.F32
+        and (view.spec(codes).dtype.itemsize <= 2 or codes in view.method.constants)
+        and not edges.issuperset([real, codes])
+    )
+
+
+def _static(node: Node, view: GraphView) -> Node:
+    if not 0 < (scale := view.arg(node, "scale", float, int)) < float("inf"):
+        raise Unsupported(f"{node.op} with the scale {scale}")
+    args = {key: node.args.get(key) for key in ("input", "scale", "zero_point")}
+    args["limits"] = view.limits(node)
+    if node.op == DEQUANTIZE_PER_TENSOR:
+        args["returned"] = node.outputs[0].name in view.method.results
+        args["stored"] = view.tensor(node, "input") in view.method.constants
+        op = "dequantize"
+    else:
+        op = "requantize" if view.producer(node.args["input"]) else "quantize"
+    return replace(node, op=f"{NAMESPACE}.{op}", args=args)
+
+
+def _with_dynamic_quantizer(node: Node, view: GraphView) -> Node:
+    """torchao's choose, quantize and dequantize, taken into the linear that they feed.
+
+    A zero point that could round either way moves every code, but changes only the dequantized
+    values that are clamped. Three separate bounds could not express that.
+    """
+    dequantize = view.producer(node.args.get("input"), DEQUANTIZE_AFFINE)
+    if dequantize is None:
+        return node
+    quantize = view.producer(dequantize.args.get("input"), _QUANTIZE_AFFINE)
+    choose = view.producer(dequantize.args.get("scale"), _CHOOSE_AFFINE)
+    if quantize is None or choose is None or not _belong_together(choose, quantize, dequantize):
+        raise Unsupported("activations quantized by other than torchao's three dynamic ops")
+    source = view.tensor(choose, "input")
+    spec = view.spec(source)
+    if view.arg(choose, "block_size", list) != [1] * (len(spec.shape) - 1) + [*spec.shape[-1:]]:
+        raise Unsupported("dynamic quantization that is not per token")
+    used = {view.dtype(choose, "scale_dtype", spec.dtype), view.dtype(dequantize, "output_dtype")}
+    if choose.args.get("mapping_type") != "ASYMMETRIC" or used != {spec.dtype} & FORMATS.keys():
+        raise Unsupported("dynamic quantization that is symmetric or changes the dtype")
+    floor: Any = view.arg(choose, "eps", float, type(None))
+    quantizer = Quantizer(
+        view.limits(choose),
+        storage=view.dtype(quantize, "output_dtype"),
+        floor=FORMATS[spec.dtype].smallest_normal if floor is None else floor,
+    )
+    return replace(node, args={**node.args, "input": Ref(source), "quantizer": quantizer})
+
+
+def _belong_together(choose: Node, quantize: Node, dequantize: Node) -> bool:
+    chosen = [Ref(output.name) for output in choose.outputs]
+    return quantize.args.get("input") == choose.args.get("input") and all(
+        [node.args.get("scale"), node.args.get("zero_point")] == chosen
+        and all(
+            node.args.get(k) == choose.args.get(k) for k in ("block_size", "quant_min", "quant_max")
+        )
+        for node in (quantize, dequantize)
+    )

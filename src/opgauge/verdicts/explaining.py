@@ -1,0 +1,160 @@
+"""The final results of methods that are outside their bounds.
+
+Allowed causes can make such a method pass, and conventions make it `differs`. Those are searched
+first, with no help from other methods. The search among the faults then only finds names.
+"""
+
+import contextlib
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from opgauge.diagnosis.cause import Cause
+from opgauge.diagnosis.evidence import ENOUGH_BITS, MOST_BITS, evidence
+from opgauge.diagnosis.naming import Casebook, Edits, Failure, Naming
+from opgauge.diagnosis.search import Search
+from opgauge.judge import profile, resolution, symptoms
+from opgauge.judge.choices import settle
+from opgauge.judge.observation import Observation
+from opgauge.judge.trial import Hypothesis, Trial
+from opgauge.results import Result
+
+_CUT_SHORT = "The search for a cause was cut short, so one that it would have found may be missing."
+# A method with fewer outputs fits much by chance, so it waits for what the others show.
+_TELLING_OUTPUTS = 256
+_MOST_REFUTERS = 32
+_log = logging.getLogger(__name__)
+
+
+class Explainer:
+    """`observe` reads a method again, so that only one is in memory at a time."""
+
+    def __init__(self, observe: Callable[[str], Observation], allow: Collection[str]) -> None:
+        self._observe, self._book = observe, Casebook(allow)
+        self._results: dict[str, Result] = {}
+        self._failures: list[Failure] = []
+        self._waiting: list[Failure] = []
+
+    def take(self, trial: Trial, start: Hypothesis, result: Result) -> None:
+        """`start` is the honest arithmetic that comes closest."""
+        failure, self._results[result.method] = Failure(result.method, start), result
+        self._failures.append(failure)
+        search = self._search(trial, failure)
+        with _surviving(failure, search):
+            self._results[failure.name] = _verdict(self._book, failure, search, result)
+        if sum(y.size for batch in trial.batches for y in batch.observed) < _TELLING_OUTPUTS:
+            self._waiting.append(failure)
+        elif self._needs_a_name(failure):
+            search.restart_clock()
+            with _surviving(failure, search):
+                self._book.examine(failure, search, afresh=True)
+
+    def results(self, passed: Sequence[str]) -> dict[str, Result]:
+        """`passed` are the methods that are inside their bounds."""
+        book, unnamed = self._book, list(filter(self._needs_a_name, self._failures))
+        for failure in filter(self._needs_a_name, self._waiting):
+            self._examine_again(failure, afresh=True)
+        for failure in filter(book.has_news_for, unnamed):
+            self._examine_again(failure, afresh=False)
+
+        @cache
+        def refuted(edits: Edits) -> bool:
+            trials = (Trial(self._observe(name)) for name in passed[:_MOST_REFUTERS])
+            return not all(settle(trial, Hypothesis(edits=edits))[1].holds for trial in trials)
+
+        results = dict(self._results)
+        for name, naming in book.names(unnamed, refuted).items():
+            results[name] = _named(results[name], naming)
+        for name in (failure.name for failure in unnamed if failure.cut_short):
+            results[name] = replace(results[name], details=(*results[name].details, _CUT_SHORT))
+        return results
+
+    def _needs_a_name(self, failure: Failure) -> bool:
+        return self._results[failure.name].verdict in ("fail", "differs")
+
+    def _search(self, trial: Trial, failure: Failure) -> Search:
+        return Search(trial, failure.start, self._book.allowed, self._book.origins)
+
+    def _examine_again(self, failure: Failure, afresh: bool) -> None:
+        trial = Trial(self._observe(failure.name))
+        with trial.guard():
+            trial.fit(failure.start)  # which also tells how long an evaluation takes
+            with _surviving(failure, search := self._search(trial, failure)):
+                self._book.examine(failure, search, afresh)
+
+
+@contextlib.contextmanager
+def _surviving(failure: Failure, search: Search) -> Iterator[None]:
+    """Whatever ends a search, running out of memory above all, the verdict stands."""
+    try:
+        yield
+    except Exception:
+        _log.debug("the search for %s failed", failure.name, exc_info=True)
+        failure.cut_short = True
+    failure.cut_short |= search.cut_short
+
+
+def _verdict(book: Casebook, failure: Failure, search: Search, result: Result) -> Result:
+    def is_allowed(cause: Cause) -> bool:
+        return cause.id in book.allowed
+
+    found, leads = search.explain(is_allowed) if book.allowed else ([], [])
+    if book.allowed and not found:
+        starts = [(), *(lead.hypothesis.edits for lead in leads[:1])]
+        loose = search.loose_edits(is_allowed)
+        found = search.recognise([(*start, edit) for start in starts for edit in loose])[0]
+        # A wide bound must not hide a fault that the residual shows plainly.
+        found = [] if found and _has_plain_fault(search) else found
+    if found:
+        best = min(found, key=lambda h: (len(h.edits), book.plainness(h.edits)))
+        book.add(failure, search, [best])
+        passing = replace(result, verdict="pass", message="", details=(), worst=None)
+        passing = replace(passing, allowed=book.findings(best.edits, failure))
+        return _unless_plainly_wrong(passing, result, search, best)
+
+    found = search.explain(lambda cause: cause.kind == "convention" or is_allowed(cause))[0]
+    book.add(failure, search, found)
+    if found:
+        result = _unless_plainly_wrong(replace(result, verdict="differs"), result, search, found[0])
+        failure.differs = result.verdict == "differs"
+    elif leads and leads[0].clear:  # so say what is wrong beyond the allowed causes
+        lead, fit = settle(search.trial, leads[0].hypothesis)
+        errors = profile.under_bound(search.trial, fit)
+        result = replace(result, allowed=book.findings(lead.edits, failure), profile=errors)
+        result = symptoms.described(result, search.trial, fit)
+    return result
+
+
+def _has_plain_fault(search: Search) -> bool:
+    found = search.explain(lambda cause: cause.residual)[0]
+    proofs = (evidence(search.trial, hypothesis, search.start).values() for hypothesis in found)
+    return any(min(bits) >= ENOUGH_BITS + MOST_BITS for bits in proofs)
+
+
+def _unless_plainly_wrong(
+    excused: Result, failed: Result, search: Search, hypothesis: Hypothesis
+) -> Result:
+    """`excused`, unless what explains the outputs can't be told from a plain fault."""
+    trial, named = search.trial, set(map(search.cause_of, hypothesis.edits))
+    if looks := resolution.plainly_wrong(trial, trial.fit(search.start)):
+        ids = " with ".join(sorted(cause.id for cause in named))
+        if any(cause.residual for cause in named):
+            return replace(failed, message=f"the outputs are {looks}, which nothing may allow")
+        message = f"the outputs are {looks}, and on this data {ids} would give that too"
+        return replace(failed, verdict="inconclusive", message=message, details=())
+    return resolution.with_worth(excused, trial, hypothesis, trial.fit(hypothesis))
+
+
+def _named(result: Result, naming: Naming) -> Result:
+    if naming.unproven:
+        ids = " with ".join(finding.id for finding in naming.unproven)
+        hint = f"{ids} would fit, but too few outputs are off to rule out chance"
+        return replace(result, details=(*result.details, f"{hint}; check more methods."))
+    return replace(
+        result,
+        causes=naming.causes,
+        allowed=naming.allowed,
+        candidates=naming.candidates,
+        details=tuple(line for line in result.details if line == symptoms.DOUBTFUL_GOLDEN),
+    )
