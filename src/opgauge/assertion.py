@@ -24,7 +24,7 @@ from opgauge.verdicts.hearing import Hearing
 
 
 def assert_correct(actual: Any, function: Callable[..., Any], *inputs: Any) -> None:
-    """Raise AssertionError, with the cause, unless `actual` is `function(*inputs)` but for rounding.
+    """Raise AssertionError, with the cause, unless `actual` is `function(*inputs)`, rounded.
 
         opgauge.assert_correct(my_kernel(x, w), torch.nn.functional.linear, x, w)
 

@@ -44,7 +44,9 @@ def traced(model, *inputs):
 @np.errstate(all="ignore")
 def fits(method, inputs, output):
     call = Call(method.name, inputs, [output])
-    trial = Trial(Observation(method, [call], [[output]], [[output.astype(dtype_of(method))]], None))
+    trial = Trial(
+        Observation(method, [call], [[output]], [[output.astype(dtype_of(method))]], None)
+    )
     return settle(trial, Hypothesis())[1].holds
 
 

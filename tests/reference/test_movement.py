@@ -91,5 +91,3 @@ def test_any_of_the_tied_medians_may_be_named(tmp_path):
         return judge(made.path, lambda *_: outputs)["median_f32"].verdict
 
     assert [verdict(index) for index in range(5)] == ["pass", "pass", "fail", "fail", "fail"]
-
-

@@ -25,14 +25,18 @@ from tests.support.helpers import linear_package
     ],
 )
 @np.errstate(all="ignore")
-def test_windows_and_bands_equal_the_whole_under_every_edit(recorded, monkeypatch, op, scheme, name):
+def test_windows_and_bands_equal_the_whole_under_every_edit(
+    recorded, monkeypatch, op, scheme, name
+):
     package = Package(*recorded([op], [scheme]))
     noisy = [[np.ones_like(call.outputs[0])] for call in calls_of(package, "golden", name)]
     trial, banded = (Trial(Observation.of(package, name, noisy)) for _ in "ab")
     focus = Focus(trial, Hypothesis(), trial.fit(Hypothesis()))
     clues = Clues(focus)
     monkeypatch.setattr(Clues, "within_reach", lambda *_: True)
-    edits = [edit for cause in causes().values() for edit in cause.edits(clues) if clues.nodes(edit)]
+    edits = [
+        edit for cause in causes().values() for edit in cause.edits(clues) if clues.nodes(edit)
+    ]
     assert len(edits) > 40
     assert focus.window.indices
     for hypothesis in [Hypothesis(), *(Hypothesis(edits=(edit,)) for edit in edits)]:

@@ -68,7 +68,8 @@ class Search:
         chosen = sorted(filter(wanted, causes().values()), key=lambda cause: not cause.residual)
         found, closer = self._extend(self.start, chosen)
         waiting = self._best([*closer, *leads])
-        followed, last = {}, 0.0
+        followed: dict[frozenset[Edit], Lead] = {}
+        last = 0.0
         # Once something is found, go on only with leads that were just as good: they are rivals.
         while waiting and (not found or waiting[0].share <= _AS_CLOSE * last):
             lead = waiting.pop(0)

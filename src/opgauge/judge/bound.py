@@ -67,9 +67,9 @@ class Comparison:
     def yardstick(self) -> Array:
         """What other hypotheses' errors are measured in. Where the reference must be exact, as at
         a masked zero, any rounding of theirs would seem as bad as the fault."""
-        return np.fmax(
-            self._room, 2.0**-26 * np.abs(np.nan_to_num(self.observed, posinf=0, neginf=0))
-        )
+        sizes = np.abs(np.nan_to_num(self.observed, posinf=0, neginf=0))
+        yardstick: Array = np.fmax(self._room, 2.0**-26 * sizes)
+        return yardstick
 
     def measure(self, difference: Array) -> Array:
         measured: Array = np.fmin(np.abs(difference) / self.yardstick, FAR)

@@ -3,6 +3,8 @@
 import copy
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +70,7 @@ class Trial:
         other._fits = {}
         return other
 
-    def guard(self):  # type: ignore[no-untyped-def]
+    def guard(self) -> AbstractContextManager[None]:
         """Caps the memory of all that is done within it."""
         calls = self.observation.calls
         return self.reference.guard(array[None] for call in calls for array in call.inputs)
@@ -108,7 +110,7 @@ class Trial:
                 name = self.observation.method.name
                 raise PackageError(f"the golden outputs of {name!r} do not fit its graph")
             if len(y.center) != len(seen):  # a result of constants has one entry for all calls
-                y = y.map(lambda a, shape=seen.shape: np.broadcast_to(a, shape))  # type: ignore[misc]
+                y = y.map(partial(np.broadcast_to, shape=seen.shape))
             for edit in edits:
                 if Kind.OUTPUT in edit.at:
                     y = edit.change(y, output_site(y, seen, computed))

@@ -38,7 +38,7 @@ def gelu_argument(x: Array) -> Array:
     return argument
 
 
-def _as_exp(x: Array) -> Array:
+def _as_exp(x: Array) -> Any:
     """Vulkan's 3 + 2|x| ulps: the argument is multiplied by log2(e) first."""
     return 6 + 4 * np.minimum(np.abs(x), 800)
 

@@ -41,7 +41,8 @@ class Likeness:
     def tiny(self) -> Array:
         """How much of a rounding step each term loses, on average, by being too small."""
         lost: Array = np.where(self._sample < 1, np.minimum(2 * self._sample, 1), 0)
-        return lost.mean(-1, keepdims=True)
+        mean: Array = lost.mean(-1, keepdims=True)
+        return mean
 
     @cached_property
     def alike(self) -> Array:

@@ -27,7 +27,8 @@ def move(function: Move, tensors: Sequence[Value], keys: Sequence[Value] = ()) -
         return np.stack([function(*(a[call, ...] for a in operands)) for call in range(calls)])
 
     places = [key.center.astype(np.bool_ if key.dtype == np.bool_ else np.int64) for key in keys]
-    center, slack = moved([x.center for x in tensors], places), 0.0
+    center = moved([x.center for x in tensors], places)
+    slack: Array | float = 0.0
     if not rough and any(nonzero(x.slack) for x in tensors):
         slack = moved([x.slack for x in tensors], places)
     if not rough and not all(key.exact for key in keys):

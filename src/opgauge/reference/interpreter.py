@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -158,11 +159,7 @@ class Reference:
         count = -(-sampling.RUNS * elements // _SAMPLED_AT_ONCE)
         for numbers in np.array_split(np.arange(sampling.RUNS), min(count, sampling.RUNS // 2)):
             again = np.tile(np.arange(inputs.calls), len(numbers))
-            tiled = {
-                n: x.map(lambda a, again=again: a[again])
-                for n, x in inputs.values.items()
-                if n in varying
-            }  # type: ignore[misc]
+            tiled = {n: x.map(itemgetter(again)) for n, x in inputs.values.items() if n in varying}
             sampler = sampling.Sampler(numbers.tolist(), inputs.calls)
             trial = replace(evaluation, memo=None, sample=sampler)
             runs.append(self._evaluate(Inputs(inputs.values | tiled, len(again)), trial, window)[0])

@@ -177,9 +177,9 @@ class Maths:
         """Along the last axis, which stays. `running` gives every partial sum."""
         terms = self.setting("terms", terms)
         total = sums.total(terms, running)
-        if running or not self.is_edited("row sums", Kind.ACCUMULATOR):
-            if running or self._evaluation.survey is None:
-                return total
+        is_watched = self.is_edited("row sums", Kind.ACCUMULATOR)
+        if running or not (is_watched or self._evaluation.survey is not None):
+            return total
         # To an edit, a sum is a dot product with ones.
         ones = Weights(terms.like(np.ones((1,) * (terms.ndim + 1) + terms.shape[-1:])))
         column = Terms(Activations(terms.held()[..., None, :]), ones)

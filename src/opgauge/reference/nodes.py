@@ -112,7 +112,7 @@ def _resolved(m: Maths, step: Step, argument: Any, values: Mapping[str, Any]) ->
 def _number(m: Maths, number: float, wide: bool) -> Value:
     """An engine holds it in float32, or in the dtype of the op."""
     form: Format = m.scope.format
-    if isinstance(number, int) and form.round(np.float64(number)) == number:
+    if isinstance(number, int) and form.round(np.array(float(number))) == number:
         return m.tensor(number, _INDEX)
     if isinstance(number, int) and m.dtype not in FORMATS and not m.is_narrow:
         return m.tensor(number, _INDEX)

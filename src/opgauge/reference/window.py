@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,8 @@ class Window:
 
     def crop_array(self, array: Array, axes: Iterable[int] | None = None) -> Array:
         for axis in sorted(self.indices if axes is None else axes):
-            array = array[(..., self.indices[axis], *[slice(None)] * (-1 - axis))]
+            index: Any = (..., self.indices[axis], *[slice(None)] * (-1 - axis))
+            array = array[index]
         return array
 
 

@@ -218,7 +218,9 @@ FAULTS = {
     "embedding-tail": Planted(Embedding(finish=_LAST_COLUMNS), TABLES[:1], "tail"),
     "epsilon-3e-5": Planted(Norm(root=lambda v, e: np.sqrt(v + f32(3e-5))), NORMS, "epsilon"),
     "two-keys-too-many": Planted(Attention(diagonal=lambda q, k: 2), SDPA, "attention-mask"),
-    "scale-times-1.05": Planted(Attention(scale=lambda s, d: 1.05 * s), SDPA, "attention-scale", "bf16"),
+    "scale-times-1.05": Planted(
+        Attention(scale=lambda s, d: 1.05 * s), SDPA, "attention-scale", "bf16"
+    ),
     # Outside the table, but for the zeros.
     "reversed-weight": Planted(Norm(weight=np.flip), NORMS, dtype="f16"),
     "fast-exp": Planted(Softmax(exp=_fast_exp), SOFTMAX),

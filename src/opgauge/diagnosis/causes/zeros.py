@@ -40,7 +40,8 @@ def _flat_row_gets(
 
 def _zero_group_fails(total: Value, site: Site) -> Value:
     w = site["terms"].right
-    return total.where((~in_blocks(w.codes, w.group_size).any(-1)).any(-1)[..., None, :], np.nan)
+    has_zero_group = np.asarray((~in_blocks(w.codes, w.group_size).any(-1)).any(-1))
+    return total.where(has_zero_group[..., None, :], np.nan)
 
 
 @cause(

@@ -66,7 +66,8 @@ def _contracted(m: Maths, left: Labelled, right: Labelled, kept: str) -> Labelle
     shared = [letter for letter in left[1] if letter in right[1]]
     batch = "".join(letter for letter in shared if letter in kept)
     inner = "".join(letter for letter in shared if letter not in kept)
-    matrices, free_sizes, letters = [], [], batch
+    matrices, letters = [], batch
+    free_sizes: list[int] = []
     for x, labels in (left, right):
         free = "".join(letter for letter in labels if letter not in shared)
         x = _arranged((x, labels), batch + free + inner)

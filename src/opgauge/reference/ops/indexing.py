@@ -31,7 +31,7 @@ def index_select(m: Maths, x: Value, dim: int, index: Value) -> Value:
 
 def reached(index: Array, dim: int) -> tuple[Array, ...]:
     """The subscript of the elements that `gather` and `scatter` take by `index`."""
-    places = list(np.indices(index.shape, sparse=True))
+    places: list[Array] = list(np.indices(index.shape, sparse=True))
     places[dim] = index
     return tuple(places)
 

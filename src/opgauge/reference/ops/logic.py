@@ -89,9 +89,9 @@ def masked_fill(m: Maths, x: Value, mask: Value, value: Value) -> Value:
 
 @formula("aten.tril")
 def tril(m: Maths, x: Value, diagonal: int = 0) -> Value:
-    return x.where(~np.tri(*x.shape[-2:], diagonal, bool), 0.0)
+    return x.where(~np.tri(x.shape[-2], x.shape[-1], diagonal, bool), 0.0)
 
 
 @formula("aten.triu")
 def triu(m: Maths, x: Value, diagonal: int = 0) -> Value:
-    return x.where(np.tri(*x.shape[-2:], diagonal - 1, bool), 0.0)
+    return x.where(np.tri(x.shape[-2], x.shape[-1], diagonal - 1, bool), 0.0)

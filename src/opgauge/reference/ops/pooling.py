@@ -104,4 +104,4 @@ for _rank in (1, 2, 3):
         ("adaptive_avg_pool{}d", "_adaptive_avg_pool{}d")[: min(_rank, 2)]: _adaptive_avg_pool,
     }.items():
         _ops = (f"aten.{name.format(_rank)}" for name in _names)
-        formula(*_ops, channel_axis=-1 - _rank)(partial(_function, _rank))  # type: ignore[arg-type]
+        formula(*_ops, channel_axis=-1 - _rank)(partial(_function, _rank))  # type: ignore[arg-type, operator, misc]

@@ -91,7 +91,7 @@ def unbind(m: Maths, x: Value, dim: int = 0) -> list[Value]:
 
 @formula("aten.flip")
 def flip(m: Maths, x: Value, dims: list[int]) -> Value:
-    return x.map(lambda a: np.flip(a, [x.axis(dim) for dim in dims])) if x.ndim else x
+    return x.map(lambda a: np.flip(a, tuple(map(x.axis, dims)))) if x.ndim else x
 
 
 @formula("aten.roll")
@@ -138,7 +138,8 @@ def _padded(mode: str, x: Value, pad: list[int]) -> Value:
     def grown(a: Array) -> Array:
         a = np.pad(a, np.maximum(pairs, 0), mode)  # type: ignore[call-overload]
         ends = zip(pairs, a.shape, strict=True)
-        return a[tuple(slice(max(-first, 0), n + min(last, 0)) for (first, last), n in ends)]
+        kept: Array = a[tuple(slice(max(-low, 0), n + min(high, 0)) for (low, high), n in ends)]
+        return kept
 
     return move(grown, [x])
 
