@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from opgauge.arithmetics import Arithmetic
 from opgauge.catalog.foreign import unfused
 from opgauge.errors import OpgaugeError, Unsupported, UsageError, one_line
 from opgauge.judge.observation import Observation
 from opgauge.package import Call
 from opgauge.package.dtypes import SCALAR_TYPE_IDS, Array
 from opgauge.record.trace import trace
+from opgauge.reference.choices import Choices
 from opgauge.reference.formula import is_known
 from opgauge.reference.interpreter import Reference
 from opgauge.report.explanation import failure_lines
@@ -93,7 +93,7 @@ def _observe(
 def _exact(observation: Observation) -> list[Array]:
     reference = Reference(observation.method)
     inputs = reference.bind([observation.calls[0].inputs])
-    return [y.center[0] for y in reference.run(inputs, Arithmetic(fused=True), rough=True).results]
+    return [y.center[0] for y in reference.run(inputs, Choices(fused=True), rough=True).results]
 
 
 def _is_off_the_cpu(value: object) -> bool:

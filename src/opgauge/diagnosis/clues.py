@@ -20,7 +20,7 @@ class Clues:
     def __init__(self, focus: Focus) -> None:
         self.focus, self.whole = focus, focus.whole
         trial, first = focus.trial, focus.yardstick.comparisons[0]
-        sites = trial.reference.survey(focus.batch.inputs, focus.start.arithmetic, focus.window)
+        sites = trial.reference.survey(focus.batch.inputs, focus.start.choices, focus.window)
         self._sites: dict[str, list[Site]] = {}
         for site in (*sites, output_site(first.expected, first.observed, focus.window)):
             for key in {site.name, site.kind}:

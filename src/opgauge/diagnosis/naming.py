@@ -26,7 +26,7 @@ class Failure:
     """A method outside the bound, and the sets of edits that fit it."""
 
     name: str
-    start: Hypothesis  # the honest arithmetic that comes closest
+    start: Hypothesis  # the honest choices that come closest
     fits: list[Edits] = field(default_factory=list)
     nodes_of: dict[Edit, list[str]] = field(default_factory=dict)  # empty for a single op
     tried: int = 0  # how many of the package's known explanations

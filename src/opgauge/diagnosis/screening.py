@@ -17,10 +17,10 @@ from opgauge.reference.sites import Edit
 
 CLOSER = 0.97  # an edit that leaves more than this of the distance is dropped
 _VAGUE = 0.75  # the share of the errors that an edit's wider allowances may cover
-_FINALISTS = 4  # how many of the closest arithmetics get their bounds worked out
+_FINALISTS = 4  # how many of the closest combinations of choices get their bounds worked out
 _PLAY = 4  # errors this many times what the honest choices move are not due to those
 
-_QUANTIZER = "dynamic quantizer"  # the name of a site, and of a choice of the arithmetic
+_QUANTIZER = "dynamic quantizer"  # the name of a site, and of a choice
 _QUANTIZERS = frozenset([_QUANTIZER, "added quantizer"])
 _log = logging.getLogger(__name__)
 
@@ -55,16 +55,14 @@ def _tried(focus: Focus, hypothesis: Hypothesis) -> Lead | None:
         return None
     lead = as_lead(focus, hypothesis)
     is_quantizer = not hypothesis.edits[-1].at.isdisjoint(_QUANTIZERS)
-    if is_quantizer and not lead.clear and _QUANTIZER in focus.fit(hypothesis, True).freedoms:
-        # In 16 bits, the right quantizer comes hardly closer unless it rounds as the engine does.
-        if _moves_about_as_far(focus, hypothesis):
-            present = hypothesis.arithmetic.option(_QUANTIZER, WAYS)
-            ways = (
-                hypothesis.arithmetic.choosing({_QUANTIZER: w}) for w in WAYS[:2] if w != present
-            )
-            leads = [lead, *(as_lead(focus, hypothesis.under(way)) for way in ways)]
-            return min(leads, key=lambda lead: lead.share)
-    return lead
+    has_ways = is_quantizer and _QUANTIZER in focus.fit(hypothesis, True).freedoms
+    if lead.clear or not has_ways or not _moves_about_as_far(focus, hypothesis):
+        return lead
+    # In 16 bits, the right quantizer comes hardly closer unless it rounds as the engine does.
+    present = hypothesis.choices.option(_QUANTIZER, WAYS)
+    ways = (hypothesis.choices.choosing({_QUANTIZER: w}) for w in WAYS[:2] if w != present)
+    leads = [lead, *(as_lead(focus, hypothesis.under(way)) for way in ways)]
+    return min(leads, key=lambda lead: lead.share)
 
 
 def as_lead(focus: Focus, hypothesis: Hypothesis) -> Lead:
@@ -88,7 +86,7 @@ def is_clearly_less(before: Array, after: Array) -> bool:
 
 
 def changes_nothing(focus: Focus, hypothesis: Hypothesis) -> bool:
-    plain = focus.start.under(hypothesis.arithmetic)
+    plain = focus.start.under(hypothesis.choices)
     pairs = zip(*(focus.fit(h, rough=True).comparisons for h in (hypothesis, plain)), strict=True)
     return all(
         (ours.difference == theirs.difference).all()
@@ -111,19 +109,19 @@ def _moves_about_as_far(focus: Focus, hypothesis: Hypothesis) -> bool:
 
 
 def may_fit(focus: Focus, hypothesis: Hypothesis) -> bool:
-    """Whether most of what it leaves is small enough to be rounding, under some arithmetic."""
+    """Whether most of what it leaves is small enough to be rounding, under some choices."""
     left = np.median(focus.errors(hypothesis))
     if left <= 1 or any(edit.loose for edit in hypothesis.edits):
         return True
     # Each choice turned to another option shows how far the choices can move the result.
-    freedoms, arithmetic = focus.fit(hypothesis, rough=True).freedoms, hypothesis.arithmetic
-    turned = {n: own[own[0] == arithmetic.option(n, own)] for n, own in freedoms.items()}
-    play = _moved(focus, hypothesis, hypothesis.under(arithmetic.choosing(turned)))
+    freedoms, choices = focus.fit(hypothesis, rough=True).freedoms, hypothesis.choices
+    turned = {n: own[own[0] == choices.option(n, own)] for n, own in freedoms.items()}
+    play = _moved(focus, hypothesis, hypothesis.under(choices.choosing(turned)))
     return bool(left <= _PLAY * (play.mean() + 1))
 
 
-def under_best_arithmetic(focus: Focus, hypothesis: Hypothesis) -> Hypothesis | None:
-    """`hypothesis`, under an arithmetic with which it fits the focus. None if there is none."""
+def under_best_choices(focus: Focus, hypothesis: Hypothesis) -> Hypothesis | None:
+    """`hypothesis`, under choices with which it fits the focus. None if there are none."""
     if focus.fit(hypothesis).inside:
         return hypothesis
     if not focus.fit(hypothesis).freedoms:

@@ -25,7 +25,7 @@ _CONFIRMING = 0.3  # the share of that time that screening leaves for confirming
 
 _LEADS = 2  # how many get a second edit
 _AS_CLOSE = 1.1  # leads within this factor of each other are equally good
-_UNCLEAR = 2  # how many edits that are not clearly closer are tried under other arithmetics
+_UNCLEAR = 2  # how many edits that are not clearly closer are tried under other choices
 _MOST_EDITS, _MOST_UNALLOWED = 4, 2  # in one explanation
 
 Found = tuple[list[Hypothesis], list[Lead]]  # what fits every output, and what only comes closer
@@ -39,7 +39,7 @@ class Origin(NamedTuple):
 
 
 class Search:
-    """For one method. `start` is the honest arithmetic that comes closest.
+    """For one method. `start` has the honest choices that come closest.
 
     `origins` is filled in as causes propose edits, and may be shared with other searches.
     """
@@ -92,7 +92,7 @@ class Search:
             if is_longer or not all(reached.values()) or self._out_of_time():
                 continue
             self.nodes_of |= reached
-            hypothesis = Hypothesis(self.start.arithmetic, edits)
+            hypothesis = Hypothesis(self.start.choices, edits)
             hopeful = screening.may_fit(clues.focus, hypothesis)
             if hopeful and (confirmed := self._confirm(clues.focus, hypothesis)):
                 found.append(confirmed)
@@ -149,10 +149,10 @@ class Search:
                 yield own
 
     def _confirm(self, focus: Focus, hypothesis: Hypothesis) -> Hypothesis | None:
-        """The hypothesis, perhaps under another arithmetic, if it fits every output."""
+        """The hypothesis, perhaps under other choices, if it fits every output."""
         if hypothesis not in self._confirmed:
             self._confirmed[hypothesis] = None
-            if (hopeful := screening.under_best_arithmetic(focus, hypothesis)) is not None:
+            if (hopeful := screening.under_best_choices(focus, hypothesis)) is not None:
                 settled, whole = settle(self.trial, hopeful)
                 self._confirmed[hypothesis] = settled if whole.holds else None
         return self._confirmed[hypothesis]

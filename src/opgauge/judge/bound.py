@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.arithmetics import Freedoms
 from opgauge.numerics.formats import FORMATS
 from opgauge.numerics.value import SIGMAS, Value, nonzero
 from opgauge.package.dtypes import Array
+from opgauge.reference.choices import Freedoms
 
 # Stands for the error of a value that is not finite where it should be, or the reverse.
 HOPELESS = 1e300
@@ -127,7 +127,7 @@ class Fit:
     """All outputs of a method, or a window of one, beside one hypothesis."""
 
     comparisons: list[Comparison]
-    freedoms: Freedoms = field(default_factory=dict)  # the choices that its arithmetic had
+    freedoms: Freedoms = field(default_factory=dict)  # the choices that its evaluation met
 
     @cached_property
     def inside(self) -> bool:

@@ -1,4 +1,4 @@
-"""Finding the honest arithmetic that a method's outputs fit.
+"""Finding the honest choices that a method's outputs fit.
 
 A single op has a few dozen at most, and all are tried. A 16-bit graph may round or not after
 each node, which makes too many, so there the search changes one choice at a time.
@@ -10,12 +10,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from opgauge.arithmetics import Arithmetic, Freedoms
 from opgauge.judge.bound import Fit, distance
 from opgauge.judge.focus import Focus
 from opgauge.judge.trial import Hypothesis, Trial
+from opgauge.reference.choices import Choices, Freedoms
 
-_ALL_TRIED = 64  # up to so many arithmetics
+_ALL_TRIED = 64  # up to so many combinations
 _FINALISTS = 4  # so many of the closest get their bounds worked out, however far they are
 _ROUNDS, _ATTEMPTS = 3, 8  # beyond that: passes over the choices, and evaluations of the whole
 
@@ -29,21 +29,21 @@ def are_few(freedoms: Freedoms) -> bool:
 
 
 def settle(trial: Trial, first: Hypothesis) -> tuple[Hypothesis, Fit]:
-    """`first` under the arithmetic that fits every output, or else the closest one found."""
+    """`first` under the choices that fit every output, or else the closest found."""
     best = last = first
     closest = fit = trial.fit(first)
-    tried = {_spelled_out(first.arithmetic, fit.freedoms)}
+    tried = {_spelled_out(first.choices, fit.freedoms)}
     while not fit.holds and len(tried) < min(count_of(fit.freedoms), _limit(fit.freedoms)):
         # Whatever fails in the worst part of the last attempt fails as a whole.
         focus = Focus(trial, last, fit)
-        untried = [h for h in closest_first(focus, last) if h.arithmetic not in tried]
-        # Bounds cost far more than values, and the right arithmetic has most values right.
+        untried = [h for h in closest_first(focus, last) if h.choices not in tried]
+        # Bounds cost far more than values, and the right choices have most values right.
         near = (h for n, h in enumerate(untried) if n < _FINALISTS or focus.is_near(h))
         hopeful = next((h for h in near if focus.fit(h).inside), None)
         if not untried:
             break
         last = hopeful or untried[0]
-        tried.add(last.arithmetic)
+        tried.add(last.choices)
         fit = trial.fit(last)
         if fit.holds or closest.distance_of(fit) < closest.distance:
             best, closest = last, fit
@@ -55,26 +55,26 @@ def settle(trial: Trial, first: Hypothesis) -> tuple[Hypothesis, Fit]:
 def closest_first(
     focus: Focus, hypothesis: Hypothesis, exhaustive: bool = True
 ) -> list[Hypothesis]:
-    """`hypothesis` under other arithmetics: under all, if they are few and that is asked for."""
+    """`hypothesis` under other choices: under all, if they are few and that is asked for."""
     freedoms = focus.fit(hypothesis, rough=True).freedoms
-    start = _spelled_out(hypothesis.arithmetic, freedoms)
-    scores: dict[Arithmetic, tuple[float, float]] = {}
+    start = _spelled_out(hypothesis.choices, freedoms)
+    scores: dict[Choices, tuple[float, float]] = {}
 
-    def closest(arithmetics: Iterable[Arithmetic]) -> Arithmetic:
-        def score(arithmetic: Arithmetic) -> tuple[float, float]:
-            if arithmetic not in scores:
-                errors = focus.errors(hypothesis.under(arithmetic))
+    def closest(candidates: Iterable[Choices]) -> Choices:
+        def score(choices: Choices) -> tuple[float, float]:
+            if choices not in scores:
+                errors = focus.errors(hypothesis.under(choices))
                 # Errors within the allowance are noise, and only break ties.
-                scores[arithmetic] = distance(np.maximum(errors, 1)), distance(errors)
-            return scores[arithmetic]
+                scores[choices] = distance(np.maximum(errors, 1)), distance(errors)
+            return scores[choices]
 
-        return min(arithmetics, key=score)
+        return min(candidates, key=score)
 
     if are_few(freedoms) and exhaustive:
         combinations = itertools.product(*freedoms.values())
         closest(start.choosing(dict(zip(freedoms, c, strict=True))) for c in combinations)
     else:
-        extremes = (_spelled_out(Arithmetic(fused=fused), freedoms) for fused in (False, True))
+        extremes = (_spelled_out(Choices(fused=fused), freedoms) for fused in (False, True))
         for here in [start] if are_few(freedoms) else dict.fromkeys([start, *extremes]):
             for _ in range(_ROUNDS):
                 before = here
@@ -82,13 +82,13 @@ def closest_first(
                     here = closest([here, *(here.choosing({name: option}) for option in options)])
                 if here == before:
                     break
-    return [hypothesis.under(arithmetic) for arithmetic in sorted(scores, key=scores.__getitem__)]
+    return [hypothesis.under(choices) for choices in sorted(scores, key=scores.__getitem__)]
 
 
 def _limit(freedoms: Freedoms) -> int:
     return _ALL_TRIED if are_few(freedoms) else _ATTEMPTS
 
 
-def _spelled_out(arithmetic: Arithmetic, freedoms: Freedoms) -> Arithmetic:
-    """With every choice named, so that equal arithmetics compare equal."""
-    return Arithmetic(frozenset((n, arithmetic.option(n, o)) for n, o in freedoms.items()))
+def _spelled_out(choices: Choices, freedoms: Freedoms) -> Choices:
+    """With every choice named, so that equal combinations compare equal."""
+    return Choices(frozenset((n, choices.option(n, o)) for n, o in freedoms.items()))

@@ -9,29 +9,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opgauge.arithmetics import Arithmetic
 from opgauge.errors import PackageError
 from opgauge.judge.bound import Comparison, Fit
 from opgauge.judge.observation import Observation, Outputs
 from opgauge.numerics.formats import F32, FORMATS
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
+from opgauge.reference.choices import Choices
 from opgauge.reference.interpreter import Inputs, Reference
 from opgauge.reference.sites import Edit, Kind, Scope, Site
 from opgauge.reference.window import WHOLE, Window
 
 
 class Hypothesis(NamedTuple):
-    """What an engine may have done: an honest arithmetic, and any edits to the formulas."""
+    """What an engine may have done: honest choices, and any edits to the formulas."""
 
-    arithmetic: Arithmetic = Arithmetic()
+    choices: Choices = Choices()
     edits: tuple[Edit, ...] = ()
 
     def with_edit(self, edit: Edit) -> "Hypothesis":
-        return Hypothesis(self.arithmetic, (*self.edits, edit))
+        return Hypothesis(self.choices, (*self.edits, edit))
 
-    def under(self, arithmetic: Arithmetic) -> "Hypothesis":
-        return Hypothesis(arithmetic, self.edits)
+    def under(self, choices: Choices) -> "Hypothesis":
+        return Hypothesis(choices, self.edits)
 
 
 class Batch(NamedTuple):
@@ -100,7 +100,7 @@ class Trial:
         """`cropped` are the batch's outputs within the window."""
         edits = hypothesis.edits
         computed = WHOLE if any(edit.whole for edit in edits) else window
-        prediction = self.reference.run(batch.inputs, hypothesis.arithmetic, edits, computed, rough)
+        prediction = self.reference.run(batch.inputs, hypothesis.choices, edits, computed, rough)
         self.sizes, comparisons = self.sizes or prediction.sizes, []
         golden = self.observation.golden[batch.calls[0]]
         sides = zip(prediction.results, batch.observed, cropped or batch.observed, strict=True)

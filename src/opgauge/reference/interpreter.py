@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opgauge.arithmetics import Arithmetic, Freedoms
 from opgauge.numerics.value import Value, exactly
 from opgauge.package import Method, PackedWeight
 from opgauge.package.dtypes import Array
 from opgauge.reference import nodes, sampling
+from opgauge.reference.choices import Choices, Freedoms
 from opgauge.reference.guard import Guard
 from opgauge.reference.maths import Evaluation
 from opgauge.reference.memo import Memo
@@ -45,13 +45,13 @@ class Inputs:
 
 class Prediction(NamedTuple):
     results: list[Value]
-    freedoms: Freedoms  # the choices that the arithmetic had
+    freedoms: Freedoms  # the choices that the evaluation met
     sizes: dict[str, int]
     sampled: bool = False  # whether its sigmas come from samples, and are not independent
 
 
 class Reference:
-    """A method, ready to be evaluated under any arithmetic and any edits.
+    """A method, ready to be evaluated under any choices and any edits.
 
     Raises Unsupported, naming what it doesn't know, for a graph that it can't evaluate.
     """
@@ -74,28 +74,28 @@ class Reference:
     def run(
         self,
         inputs: Inputs,
-        arithmetic: Arithmetic = Arithmetic(),  # noqa: B008 (immutable)
+        choices: Choices = Choices(),  # noqa: B008 (immutable)
         edits: Sequence[Edit] = (),
         window: Window = WHOLE,
         rough: bool = False,
     ) -> Prediction:
         """`window` needs a method with one result. `rough` leaves out the bounds."""
-        evaluation = Evaluation(arithmetic, edits, rough, self._memo)
+        evaluation = Evaluation(choices, edits, rough, self._memo)
         with np.errstate(all="ignore"):
             prediction, compounds = self._evaluate(inputs, evaluation, window)
             if compounds and any(map(sampling.is_wide, prediction.results)):
                 return self._tightened(prediction, inputs, evaluation, window)
         return prediction
 
-    def survey(self, inputs: Inputs, arithmetic: Arithmetic, window: Window) -> list[Site]:
+    def survey(self, inputs: Inputs, choices: Choices, window: Window) -> list[Site]:
         """The sites that an evaluation passes, in that order."""
         sites: dict[tuple[str, str], Site] = {}
         with np.errstate(all="ignore"):
-            self._evaluate(inputs, Evaluation(arithmetic, (), True, None, survey=sites), window)
+            self._evaluate(inputs, Evaluation(choices, (), True, None, survey=sites), window)
         return list(sites.values())
 
     def __call__(self, *inputs: Array) -> list[Array]:
-        """One call under PyTorch's arithmetic, rounded to the dtypes of the results."""
+        """One call under PyTorch's choices, rounded to the dtypes of the results."""
         with self.guard(array[None] for array in inputs):
             return [y.cast()[0] for y in self.run(self.bind([inputs]), rough=True).results]
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from opgauge.arithmetics import ROUNDED, UNROUNDED, Arithmetic
 from opgauge.numerics import functions, sums
 from opgauge.numerics.dot import Terms, Weights, dot, with_rounded_shares
 from opgauge.numerics.dynamic import Activations
@@ -16,6 +15,7 @@ from opgauge.numerics.movement import joined
 from opgauge.numerics.selection import either
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array, DType
+from opgauge.reference.choices import ROUNDED, UNROUNDED, Choices
 from opgauge.reference.memo import Memo, Passed
 from opgauge.reference.sites import Edit, Kind, Scope, Site
 from opgauge.reference.window import WHOLE
@@ -28,7 +28,7 @@ _BAND_ELEMENTS = 1 << 20
 class Evaluation:
     """What the nodes of one pass over a graph share."""
 
-    arithmetic: Arithmetic
+    choices: Choices
     edits: Sequence[Edit]
     rough: bool
     memo: Memo | None
@@ -75,9 +75,9 @@ class Maths:
         return any(not edit.at.isdisjoint(names_or_kinds) for edit in self._edits)
 
     def choose(self, name: str, options: tuple[str, ...]) -> str:
-        """What the arithmetic takes where a 16-bit kernel has a choice. PyTorch's is the first."""
+        """The option taken where a 16-bit kernel has a choice. PyTorch's is the first."""
         self.passed.freedoms[name] = options
-        return self._evaluation.arithmetic.option(name, options)
+        return self._evaluation.choices.option(name, options)
 
     def may_round(self, name: str, x: Value, by_default: bool = False) -> Value:
         """`x`, which an honest 16-bit kernel may or may not round to its dtype."""
@@ -153,7 +153,7 @@ class Maths:
 
         given = given, self.scope.window, evaluation.rough
         result, passed = evaluation.memo.recall(
-            (self.scope.node, part), given, self._edits, evaluation.arithmetic, watched
+            (self.scope.node, part), given, self._edits, evaluation.choices, watched
         )
         outer.update(passed)
         return result

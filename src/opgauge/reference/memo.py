@@ -9,8 +9,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from opgauge.arithmetics import Arithmetic
 from opgauge.numerics.value import Value
+from opgauge.reference.choices import Choices
 from opgauge.reference.sites import Edit
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class Memo:
         part: Hashable,
         given: Hashable,
         edits: Sequence[Edit],
-        arithmetic: Arithmetic,
+        choices: Choices,
         compute: Callable[[], tuple[T, Passed]],
     ) -> tuple[T, Passed]:
         """`part` names the computation, and `given` is all that it reads."""
@@ -56,7 +56,7 @@ class Memo:
 
         def key() -> Hashable:
             touching = tuple([edit for edit in edits if not edit.at.isdisjoint(ever.sites)])
-            options = tuple([arithmetic.option(*freedom) for freedom in ever.freedoms.items()])
+            options = tuple([choices.option(*freedom) for freedom in ever.freedoms.items()])
             return part, given, touching, options
 
         if (entry := self._entries.pop(key(), None)) is None:

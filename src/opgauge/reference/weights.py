@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.arithmetics import ROUNDED, UNROUNDED
 from opgauge.errors import Unsupported
 from opgauge.numerics.dot import Weights
 from opgauge.numerics.value import Value
 from opgauge.package import PackedWeight, Ref
 from opgauge.package.dtypes import Array
+from opgauge.reference.choices import ROUNDED, UNROUNDED
 from opgauge.reference.graph_view import GraphView
 from opgauge.reference.maths import Maths
 from opgauge.reference.sites import Kind

@@ -37,7 +37,7 @@ class Explainer:
         self._waiting: list[Failure] = []
 
     def take(self, trial: Trial, start: Hypothesis, result: Result) -> None:
-        """`start` is the honest arithmetic that comes closest."""
+        """`start` has the honest choices that come closest."""
         failure, self._results[result.method] = Failure(result.method, start), result
         self._failures.append(failure)
         search = self._search(trial, failure)

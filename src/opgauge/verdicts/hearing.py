@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from opgauge.arithmetics import Arithmetic
 from opgauge.errors import Unsupported
 from opgauge.judge import profile, resolution, symptoms
 from opgauge.judge.bound import Fit
@@ -15,6 +14,7 @@ from opgauge.judge.choices import are_few, settle
 from opgauge.judge.observation import Observation
 from opgauge.judge.trial import Hypothesis, Trial
 from opgauge.package.dtypes import describe, is_float
+from opgauge.reference.choices import Choices
 from opgauge.results import Result, Rule
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Hearing:
         trusted: bool,
     ) -> None:
         self._observe, self._rule, self._allow, self._trusted = observe, rule, allow, trusted
-        self._habits: dict[object, Arithmetic] = {}  # by dtype, the last that fitted
+        self._habits: dict[object, Choices] = {}  # by dtype, the last that fitted
         self._passed: list[str] = []
         self._explainer: Explainer | None = None
 
@@ -97,7 +97,7 @@ class Hearing:
                 return habit, fit
         hypothesis, fit = settle(trial, Hypothesis())
         if fit.holds and fit.freedoms:
-            self._habits[dtype] = hypothesis.arithmetic
+            self._habits[dtype] = hypothesis.choices
         return hypothesis, fit
 
 

@@ -87,7 +87,7 @@ def _one_bias(into: str, layer: Layer, site: Site) -> Layer:
     "gru-reset-placement",
     "fault",
     "Applies a GRU's reset gate before the hidden matmul, or not to the hidden bias.",
-    "Use W_i x + b_i + r * (W_h h + b_h): linear_before_reset=1 in ONNX, reset_after=True in Keras.",
+    "Use W_i x + b_i + r * (W_h h + b_h): linear_before_reset=1 in ONNX, reset_after in Keras.",
 )
 def reset_placement(clues: Clues) -> Iterator[Edit]:
     yield setting("applies the reset gate to the state, before the matmul", "reset first", True)

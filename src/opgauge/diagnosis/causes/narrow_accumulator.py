@@ -192,9 +192,9 @@ def _statistics(clues: Clues, narrow: Format) -> Iterator[Edit]:
             yield rounding(f"rounds {what} to {narrow.name}", at, to)
     yield from (rounding(f"rounds the {name} to {narrow.name}", name, to) for name in names)
     if "masked scores" in names:
-        at = ("unscaled scores", "scaled scores", "masked scores")
+        steps = ("unscaled scores", "scaled scores", "masked scores")
         yield rounding(
-            f"rounds the scores, before the scale and after it, to {narrow.name}", at, to
+            f"rounds the scores, before the scale and after it, to {narrow.name}", steps, to
         )
     if len(names) > 1:
         yield rounding(f"rounds a row's statistics to {narrow.name}", Kind.STATISTIC, to)

@@ -58,7 +58,7 @@ def _through(narrow: Format, how: Rounding, x: Value, site: Site) -> Value:
     "narrow-operands",
     "fault",
     "Rounds operands, or a formula's steps, to f16, bf16 or tf32 in an op of a wider type.",
-    "Turn off fast-math, tf32 or half-precision storage for this op, and keep its steps in float32.",
+    "Turn off fast-math, tf32 or half-precision storage for the op, and keep its steps in float32.",
 )
 def narrow_operands(clues: Clues) -> Iterator[Edit]:
     everything = (Kind.INPUT, Kind.LEFT, Kind.RIGHT, Kind.BIAS)

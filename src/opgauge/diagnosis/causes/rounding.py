@@ -152,7 +152,7 @@ def double_rounding(clues: Clues) -> Iterator[Edit]:
     ):
         for lanes in (8, 4):
             yield Edit(
-                f"rounds {how} in vectors of {lanes} channels, and twice as gemmlowp does in the rest",
+                f"rounds {how} in vectors of {lanes} channels, and as gemmlowp does in the rest",
                 "scale down",
                 partial(_by_lanes, lanes, in_vectors),
                 lambda site: _has_accumulators(site) and site["x"].ndim,

@@ -36,7 +36,7 @@ def _hidden_start(count: int, old: Any, site: Site) -> Any:
     "softmax-max",
     "fault",
     "Does not subtract a row's maximum before exp, or subtracts a wrong one.",
-    "Subtract each row's maximum. Start it at -inf, and subtract 0 for as long as it is still -inf.",
+    "Subtract each row's maximum. Start it at -inf, and subtract 0 while it is still -inf.",
 )
 def softmax_max(clues: Clues) -> Iterator[Edit]:
     at, text = ("maximum", "exponentials"), "does not subtract the maximum"

@@ -134,11 +134,11 @@ def _results(clues: Clues) -> Iterator[Edit]:
         sites = [site for site in clues.sites("result 0") if site.value.ndim and when(site)]
         if any(hidden or np.isin(fill(site), shown[-4096:]).any() for site in sites):
             fills.append((name, "result 0", fill, when))
-    for name, at, fill, when in fills:
+    for name, at, value, applies in fills:
         units = dict.fromkeys(unit for site in clues.sites(at) for unit in _loops(site))
         for unit in units:
             for text, stop in _stops(unit, (*_TILES, 128)).items():
-                yield _unfinished(f"leaves {name} in {text}", at, unit, stop, fill, when)
+                yield _unfinished(f"leaves {name} in {text}", at, unit, stop, value, applies)
 
 
 @cause(

@@ -6,12 +6,12 @@ from functools import reduce
 
 import numpy as np
 
-from opgauge.arithmetics import ROUNDED, UNROUNDED
 from opgauge.numerics.dot import Weights
 from opgauge.numerics.movement import patches
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
 from opgauge.reference import layer, sliding
+from opgauge.reference.choices import ROUNDED, UNROUNDED
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
 from opgauge.reference.weights import Weight

@@ -1,7 +1,7 @@
 """Products of matrices and vectors."""
 
-from opgauge.arithmetics import ROUNDED, UNROUNDED
 from opgauge.numerics.value import Value
+from opgauge.reference.choices import ROUNDED, UNROUNDED
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
 

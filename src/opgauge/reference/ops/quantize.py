@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from opgauge.arithmetics import ROUNDED, UNROUNDED
 from opgauge.numerics import codes
 from opgauge.numerics.formats import F32, F64, FORMATS
 from opgauge.numerics.quantizer import Quantizer, Scaling
 from opgauge.numerics.value import Value
+from opgauge.reference.choices import ROUNDED, UNROUNDED
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
 from opgauge.reference.sites import Kind

@@ -1,7 +1,7 @@
 """Softmax and its relatives, along any axis."""
 
-from opgauge.arithmetics import UNROUNDED
 from opgauge.numerics.value import Value
+from opgauge.reference.choices import UNROUNDED
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
 from opgauge.reference.rows import Rows, axes_of

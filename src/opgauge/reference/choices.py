@@ -1,8 +1,8 @@
-"""An arithmetic: the choices that an honest engine has made, as plain data.
+"""The choices that an honest engine has made, as plain data.
 
 In f16 and bf16 a choice such as "round the decoded weights, or not" moves a result as far as a
-fault does. One wide bound for all of them would hide such faults, so each combination is an
-arithmetic with a tight bound of its own, and a method must fit one of them in every element.
+fault does. One wide bound for all of them would hide such faults, so each combination has a tight
+bound of its own, and a method must fit one of them in every element.
 """
 
 from collections.abc import Mapping
@@ -16,19 +16,19 @@ ROUNDED, UNROUNDED = "rounded", "unrounded"
 
 
 @dataclass(frozen=True)
-class Arithmetic:
+class Choices:
     """The default is PyTorch's."""
 
     # Pairs such as ("decoded weights", "unrounded").
-    choices: frozenset[tuple[str, str]] = frozenset()
-    # Whether what `choices` doesn't name stays in float32, as in a fused kernel.
+    taken: frozenset[tuple[str, str]] = frozenset()
+    # Whether what `taken` doesn't name stays in float32, as in a fused kernel.
     fused: bool = False
 
     def option(self, name: str, options: tuple[str, ...]) -> str:
-        for chosen, option in self.choices:
+        for chosen, option in self.taken:
             if chosen == name and option in options:
                 return option
         return UNROUNDED if self.fused and UNROUNDED in options else options[0]
 
-    def choosing(self, options: Mapping[str, str]) -> "Arithmetic":
-        return Arithmetic(frozenset({**dict(self.choices), **options}.items()), self.fused)
+    def choosing(self, options: Mapping[str, str]) -> "Choices":
+        return Choices(frozenset({**dict(self.taken), **options}.items()), self.fused)
