@@ -67,7 +67,7 @@ def _plan(method: Method) -> list[Step]:
     # Backwards, so that nodes which a later step takes over are never asked for.
     for node in reversed(method.graph.nodes):
         if node.mutates:
-            _check_in_place(node, view)
+            check_in_place(node, view)
         if needed.intersection(node.defines()):
             steps.append(_step(rewritten(node, view), view, needed))
             needed.update(steps[-1].inputs)
@@ -78,7 +78,7 @@ def _plan(method: Method) -> list[Step]:
     return steps[::-1]
 
 
-def _check_in_place(node: Node, view: GraphView) -> None:
+def check_in_place(node: Node, view: GraphView) -> None:
     """An in-place op is its plain form, if nothing later reads the memory by an older name."""
     later = view.method.graph.nodes[view.method.graph.nodes.index(node) + 1 :]
     read = {*view.method.results, *(name for other in later for name in other.refs())}

@@ -1,1 +1,1 @@
-"""What several adapters need: reading options, size limits, and a method as a torch program."""
+"""What several adapters need. `opgauge.engines` names the public part, which needs no torch."""
