@@ -15,6 +15,7 @@ from opgauge.errors import (
 )
 
 if TYPE_CHECKING:
+    from opgauge.arithmetics.files import arithmetic
     from opgauge.assertion import assert_correct
     from opgauge.catalog import capture
     from opgauge.checking import check, run
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Report": "results",
     "Result": "results",
+    "arithmetic": "arithmetics.files",
     "assert_correct": "assertion",
     "capture": "catalog",
     "causes": "diagnosis.cause",
@@ -58,6 +60,7 @@ __all__ = [
     "Result",
     "Unsupported",
     "UsageError",
+    "arithmetic",
     "assert_correct",
     "capture",
     "causes",

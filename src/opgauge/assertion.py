@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
+from opgauge.arithmetics import files
+from opgauge.arithmetics.model import RECORDED
 from opgauge.catalog.foreign import unfused
 from opgauge.errors import OpgaugeError, Unsupported, UsageError, one_line
 from opgauge.judge.observation import Observation
@@ -23,7 +25,9 @@ from opgauge.torch_bridge import to_numpy, to_torch
 from opgauge.verdicts.hearing import Hearing
 
 
-def assert_correct(actual: Any, function: Callable[..., Any], *inputs: Any) -> None:
+def assert_correct(
+    actual: Any, function: Callable[..., Any], *inputs: Any, arithmetic: files.Named | None = None
+) -> None:
     """Raise AssertionError, with the cause, unless `actual` is `function(*inputs)`, rounded.
 
         opgauge.assert_correct(my_kernel(x, w), torch.nn.functional.linear, x, w)
@@ -31,20 +35,22 @@ def assert_correct(actual: Any, function: Callable[..., Any], *inputs: Any) -> N
     `function` is any torch function or module. `actual` and the inputs are torch tensors on any
     device or NumPy arrays, alone or in tuples, lists and dicts; other inputs are passed on as
     they are. Raises `Unsupported`, naming the op, if the function calls one that has no bound.
+    `arithmetic` says how `actual` was computed: a name such as "h100", or a TOML file.
     """
     __tracebackhide__ = True  # pytest shows the caller's line
     if not callable(function):
         raise UsageError(f"the second argument must be a function, not {type(function).__name__}")
+    declared = RECORDED if arithmetic is None else files.arithmetic(arithmetic)
     outputs = [_array(leaf) for leaf in tree_leaves(actual) if leaf is not None]
     observation = _observe(function, inputs, outputs)
     blank = Result(engine="", package="", method=observation.method.name, verdict="pass")
     with np.errstate(all="ignore"):
-        hearing = Hearing(lambda name: observation, "bound", (), trusted=True)
+        hearing = Hearing(lambda name: observation, "bound", (), True, declared)
         result = hearing.judge(observation, blank)
         if result.verdict == "fail" and not any(map(_is_off_the_cpu, tree_leaves(inputs))):
             # With exact results to compare, what is as good as PyTorch's own passes as it does.
             observation = replace(observation, precise=[_exact(observation)])
-            hearing = Hearing(lambda name: observation, "bound", (), trusted=True)
+            hearing = Hearing(lambda name: observation, "bound", (), True, declared)
             result = hearing.judge(observation, blank)
         result = hearing.diagnose().get(result.method, result)
     if result.verdict == "unsupported":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from opgauge.arithmetics.files import Named
 from opgauge.checking.checker import Checker, Progress
 from opgauge.checking.providers import DEFAULT_TIMEOUT, choose_providers
 from opgauge.files import cache_folder
@@ -20,6 +21,7 @@ def check(
     engine_options: Mapping[str, str] | None = None,
     methods: str | Sequence[str] | None = None,
     rule: Rule = "bound",
+    arithmetic: Named | None = None,
     allow: str | Sequence[str] = (),
     expect: StrPath | None = None,
     shard: tuple[int, int] | None = None,
@@ -30,12 +32,13 @@ def check(
     """Judge each `engine`, the stored `outputs` or a `command` on packages or folders of them.
 
     An engine is a name or `module:attribute`. An option `ENGINE.KEY` goes to that engine alone.
+    `arithmetic` is the name of a built-in one or a TOML file, and `allow` adds causes to it.
     `methods` are globs. `expect` is a file of known verdicts. `shard` is (K, N), with K from 1.
     `timeout` is the seconds one method may take. `verbose` lets engines print. `progress` is
     called with the methods done and their total.
     """
     providers = choose_providers(engine, outputs, command, engine_options or {}, timeout, verbose)
-    checker = Checker(providers, rule, allow, expect, shard)
+    checker = Checker(providers, rule, allow, expect, shard, arithmetic)
     return checker.check(find_packages(paths), methods, progress)
 
 
@@ -55,6 +58,7 @@ def run(
     engine_options: Mapping[str, str] | None = None,
     methods: str | Sequence[str] | None = None,
     rule: Rule = "bound",
+    arithmetic: Named | None = None,
     allow: str | Sequence[str] = (),
     expect: StrPath | None = None,
     shard: tuple[int, int] | None = None,
@@ -65,7 +69,7 @@ def run(
 ) -> Report:
     """`generate` into the cache, then `check`. A package that can't be recorded is an `error`."""
     providers = choose_providers(engine, None, command, engine_options or {}, timeout, verbose)
-    checker = Checker(providers, rule, allow, expect, shard)
+    checker = Checker(providers, rule, allow, expect, shard, arithmetic)
     recordings = generate(
         cache_folder() / cache_key(dtypes, cases, suite, sources),
         ops=ops,

@@ -14,6 +14,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TypeAlias
 
+from opgauge.arithmetics import files
+from opgauge.arithmetics.model import RECORDED, Arithmetic
 from opgauge.catalog.registry import own_schemes
 from opgauge.checking import sharding
 from opgauge.checking.judges import Judges, JudgeTask
@@ -44,6 +46,7 @@ class Checker:
         allow: str | Sequence[str],
         expect: StrPath | None,
         shard: tuple[int, int] | None,
+        arithmetic: files.Named | None = None,
     ) -> None:
         self._providers, self._rule = providers, rule
         self._allow, self._shard = as_list(allow), shard
@@ -54,6 +57,12 @@ class Checker:
                 raise unknown_name("cause", cause, causes())
         if self._allow and rule != "bound":
             raise UsageError("causes can be allowed only under the bound rule")
+        if arithmetic is not None and rule != "bound":
+            raise UsageError("an arithmetic can be declared only under the bound rule")
+        declared = RECORDED if arithmetic is None else files.arithmetic(arithmetic)
+        self._arithmetic = declared.allowing(*self._allow)
+        # One that is an object has no name that a command line would know.
+        self._named = None if isinstance(arithmetic, Arithmetic) else arithmetic
         if shard and not 1 <= shard[0] <= shard[1]:
             raise UsageError(f"there is no shard {shard[0]}/{shard[1]}: K/N needs K from 1 to N")
         self._expectations = None if expect is None else read_expectations(expect)
@@ -113,7 +122,8 @@ class Checker:
             for provider in self._providers:
                 for path, names in selected.items():
                     outcomes = provider.outcomes(Package(path), names, next(spools), tick)
-                    judges.submit(JudgeTask(provider.name, path, outcomes, self._rule, self._allow))
+                    task = JudgeTask(provider.name, path, outcomes, self._rule, self._arithmetic)
+                    judges.submit(task)
                 provider.close()
             return [
                 replace(result, rerun=self._rerun(provider, path, result))
@@ -128,6 +138,7 @@ class Checker:
         )
         words = ["opgauge", "check", str(path), *self._providers[provider]]
         words += [] if self._rule == "bound" else ["--rule", self._rule]
+        words += ["--arithmetic", str(self._named)] if self._named else []
         words += ["--allow", ",".join(self._allow)] if self._allow else []
         words += [f"--methods={pattern}"] if pattern.startswith("-") else ["--methods", pattern]
         return shlex.join(words)

@@ -1,11 +1,12 @@
 """Judging packages in other processes, while this one goes on running the engines."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from opgauge.arithmetics.model import Arithmetic
 from opgauge.judge.observation import Outcome
 from opgauge.pool import Ended, Pool
 from opgauge.results import Result, Rule
@@ -16,7 +17,7 @@ class JudgeTask(NamedTuple):
     path: Path
     outcomes: Mapping[str, Outcome]
     rule: Rule
-    allow: Collection[str]
+    arithmetic: Arithmetic
 
 
 class Judges:

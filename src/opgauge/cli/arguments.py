@@ -112,7 +112,12 @@ def _add_checking(parser: argparse.ArgumentParser, stored_outputs: bool) -> None
     _words(group, "--methods", "GLOB", "such as 'decode_*' or '*_f16' (default: all)")
     add("--shard", type=_shard, metavar="K/N", help="check only part K of N, counted from 1")
     add("--rule", choices=["bound", "ratio"], default="bound", help="default: bound")
-    _words(group, "--allow", "CAUSE", "expect this arithmetic; see 'opgauge list causes'")
+    add(
+        "--arithmetic",
+        metavar="NAME|FILE.toml",
+        help="how the engine computes on purpose; see 'opgauge list arithmetics'",
+    )
+    _words(group, "--allow", "CAUSE", "add causes to the arithmetic; see 'opgauge list causes'")
     add(
         "--timeout",
         type=float,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _SELECTION = ("ops", "schemes", "dtypes", "cases", "suite", "sources")
 _RECORDING = (*_SELECTION, "jobs", "memory_budget_gb", "force")
-_CHECKING = ("methods", "shard", "rule", "expect", "timeout", "verbose")
+_CHECKING = ("methods", "shard", "rule", "arithmetic", "expect", "timeout", "verbose")
 
 
 def _recording_options(arguments: Namespace) -> dict[str, Any]:

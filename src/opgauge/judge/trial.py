@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opgauge.arithmetics.declared import Declared
+from opgauge.arithmetics.model import RECORDED, Arithmetic
 from opgauge.errors import PackageError
 from opgauge.judge.bound import Comparison, Fit
 from opgauge.judge.observation import Observation, Outputs
@@ -45,8 +47,9 @@ class Batch(NamedTuple):
 class Trial:
     """Raises Unsupported, here or in `fit`, if the reference does not know the method's graph."""
 
-    def __init__(self, observation: Observation) -> None:
-        self.observation, self.reference = observation, Reference(observation.method)
+    def __init__(self, observation: Observation, arithmetic: Arithmetic = RECORDED) -> None:
+        self.declared = Declared(arithmetic, observation.method) if arithmetic.all_rules else None
+        self.observation, self.reference = observation, Reference(observation.method, self.declared)
         by_shape: dict[object, list[int]] = {}
         for number, call in enumerate(observation.calls):
             shapes = tuple(a.shape for a in (*call.inputs, *observation.golden[number]))

@@ -67,6 +67,8 @@ F32 = Format("f32", 24, -126, 127)
 TF32 = Format("tf32", 11, -126, 127)
 F16 = Format("f16", 11, -14, 15)
 BF16 = Format("bf16", 8, -126, 127)
+E4M3 = Format("e4m3", 4, -6, 8)
+E5M2 = Format("e5m2", 3, -14, 15)
 
 FORMATS: dict[DType, Format] = {
     dtypes.F64: F64,
@@ -85,6 +87,11 @@ def half_away(x: Array) -> Array:
 def half_up(x: Array) -> Array:
     whole = np.floor(x)
     return np.where(x - whole >= 0.5, whole + 1, whole)
+
+
+def to_odd(x: Array) -> Array:
+    whole = np.floor(x)
+    return np.where(whole == x, x, whole + (whole % 2 == 0))
 
 
 def is_power_of_two(x: Array) -> Array:

@@ -25,6 +25,7 @@ class Function(NamedTuple):
     turn: float | None = None  # where it has its minimum, if it is not monotonic
     wave: bool = False  # it turns again and again, but its slope is at most 1
     poles: bool = False  # it rises between them
+    steps: Callable[[Value], Value] | None = None  # how it is computed, if that is declared
 
 
 def sigmoid(x: Array) -> Array:
@@ -93,6 +94,8 @@ FUNCTIONS = {
 
 
 def apply(function: Function, x: Value) -> Value:
+    if function.steps is not None:
+        return function.steps(x)
     x, exact = x.held(), not (function.relative or function.absolute)
     dtype = x.dtype if x.is_float or exact else dtypes.F32
     y = x.like(function.exact(x.center), dtype) if x.exact else _over_the_margin(function, x)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,6 +27,9 @@ SIGMAS = 8.0
 DIVISION_ROUNDINGS = 5
 # The relative error of a fixed-point multiplier. Those of integer additions commonly have 20 bits.
 MULTIPLIER_ERROR = 2.0**-20
+
+# Set where a declared arithmetic lets every operation round to either neighbour.
+EITHER_WAY = ContextVar("either way", default=False)
 
 Operand: TypeAlias = "Value | float"
 _INT32 = (-(2**31), 2**31 - 1)
@@ -92,7 +96,7 @@ class Value:
     def unit(self) -> float:
         """The relative error of one rounding in an honest kernel; `u` in the docs."""
         # In float64 the reference errs as much as the engine does.
-        return 2.0**-52 if self.dtype == dtypes.F64 else F32.roundoff
+        return 2.0**-52 if self.dtype == dtypes.F64 else F32.roundoff * (1 + EITHER_WAY.get())
 
     @property
     def tiny(self) -> float:
@@ -191,6 +195,7 @@ class Value:
         size = np.abs(self.center)
         if self.exact and self.dtype != dtypes.F64:  # so small whole numbers stay exact
             error = np.fmin(np.abs(self.center.astype(np.float32) - self.center), self.unit * size)
+            error = np.sign(error) * self.unit * size if EITHER_WAY.get() else error
             error = np.where(size < self.tiny, size, error)
         else:
             error = self.unit * (size + self.margin) + self.tiny

@@ -1,28 +1,32 @@
 """Evaluating a method in float64, from its graph and constants alone."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opgauge.numerics.value import Value, exactly
+from opgauge.numerics.value import EITHER_WAY, Value, exactly
 from opgauge.package import Method, PackedWeight
 from opgauge.package.dtypes import Array
 from opgauge.reference import nodes, sampling
 from opgauge.reference.choices import Choices, Freedoms
 from opgauge.reference.guard import Guard
-from opgauge.reference.maths import Evaluation
+from opgauge.reference.maths import Evaluation, Maths
 from opgauge.reference.memo import Memo
-from opgauge.reference.planning import plan
-from opgauge.reference.sites import Edit, Kind, Site
+from opgauge.reference.planning import Step, plan
+from opgauge.reference.sites import Edit, Kind, Site, Standing
 from opgauge.reference.window import WHOLE, Window
 
 # Sampling evaluates this many elements at a time, and is left out for graphs with more in all.
 _SAMPLED_AT_ONCE, _MOST_SAMPLED = 1 << 20, 1 << 22
+
+# A declared arithmetic. It is asked about each node in turn, with the values so far.
+Declaration: TypeAlias = Callable[[Maths, Step, Mapping[str, Any]], Standing]
 
 
 @dataclass(eq=False)
@@ -56,7 +60,8 @@ class Reference:
     Raises Unsupported, naming what it doesn't know, for a graph that it can't evaluate.
     """
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: Method, declared: Declaration | None = None) -> None:
+        self._declared = declared
         self.method, self.steps, self.guard = method, plan(method), Guard(method)
         self._memo, self._reads = Memo(), Counter(n for step in self.steps for n in step.inputs)
         self._constants: dict[str, Value] = {}
@@ -119,11 +124,19 @@ class Reference:
         self, inputs: Inputs, evaluation: Evaluation, window: Window
     ) -> tuple[Prediction, bool]:
         """Also whether a sum was taken of what an earlier step had left uncertain."""
+        return copy_context().run(self._each_step, inputs, evaluation, window)
+
+    def _each_step(
+        self, inputs: Inputs, evaluation: Evaluation, window: Window
+    ) -> tuple[Prediction, bool]:
         values: dict[str, Any] = dict(inputs.rough if evaluation.rough else inputs.values)
         results, freedoms, compounds, left = {}, {}, False, self._reads.copy()
         for step in self.steps:
             part = window if window is not WHOLE and step.outputs[0] in self._windowed else WHOLE
             m = nodes.maths_for(step, values, evaluation, part)
+            if self._declared is not None:
+                m.adopt(standing := self._declared(m, step, values))
+                EITHER_WAY.set(standing.either_way)
             computed = nodes.results_of(m, step, values)
             if not evaluation.rough and Kind.ACCUMULATOR in m.passed.sites:
                 uncertain = (_is_uncertain(values[name]) for name in step.inputs)

@@ -17,7 +17,7 @@ from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array, DType
 from opgauge.reference.choices import ROUNDED, UNROUNDED, Choices
 from opgauge.reference.memo import Memo, Passed
-from opgauge.reference.sites import Edit, Kind, Scope, Site
+from opgauge.reference.sites import Edit, Kind, Scope, Site, Standing
 from opgauge.reference.window import WHOLE
 
 T = TypeVar("T")
@@ -54,6 +54,9 @@ class Maths:
         self.passed = Passed()
 
     # Sites and choices.
+
+    def adopt(self, standing: Standing) -> None:
+        self._edits = [*standing.first, *self._edits, *standing.last]
 
     def site(self, name: str, value: T, kind: Kind = Kind.INTERMEDIATE, **facts: Any) -> T:
         """`value`, after any edits of this site."""

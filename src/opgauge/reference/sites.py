@@ -119,3 +119,11 @@ class Edit:
     def reaches(self, site: Site) -> bool:
         named = site.name in self.at or site.kind in self.at
         return named and self.node in (None, site.scope.node) and bool(self.when(site))
+
+
+class Standing(NamedTuple):
+    """What a declared arithmetic makes of one node, whatever other edits are tried there."""
+
+    first: tuple[Edit, ...] = ()  # settings, which another edit may change further
+    last: tuple[Edit, ...] = ()  # roundings, which a faulty value goes through too
+    either_way: bool = False  # whether every operation may round to either neighbour

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from opgauge.arithmetics.model import RECORDED, Arithmetic
 from opgauge.judge.observation import NoOutputs, Observation, Outcome
 from opgauge.package import Package
 from opgauge.package.reader import blaming
@@ -19,6 +20,7 @@ def judge_package(
     rule: Rule = "bound",
     allow: Collection[str] = (),
     on_progress: Callable[[], None] = lambda: None,
+    arithmetic: Arithmetic = RECORDED,
 ) -> list[Result]:
     """A result for each method in `outcomes`. `on_progress` is called once for each.
 
@@ -34,7 +36,7 @@ def judge_package(
 
     results: dict[str, Result] = {}
     with blaming(package.path), np.errstate(all="ignore"):
-        hearing = Hearing(observe, rule, allow, trusted=bool(package.provenance))
+        hearing = Hearing(observe, rule, allow, bool(package.provenance), arithmetic)
         for name in outcomes:
             outcome = outcomes[name]
             blank = partial(Result, engine=engine, package=package.name, method=name)

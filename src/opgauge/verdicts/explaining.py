@@ -6,10 +6,11 @@ first, with no help from other methods. The search among the faults then only fi
 
 import contextlib
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
+from opgauge.arithmetics.model import Arithmetic
 from opgauge.diagnosis.cause import Cause
 from opgauge.diagnosis.evidence import ENOUGH_BITS, MOST_BITS, evidence
 from opgauge.diagnosis.naming import Casebook, Edits, Failure, Naming
@@ -30,8 +31,9 @@ _log = logging.getLogger(__name__)
 class Explainer:
     """`observe` reads a method again, so that only one is in memory at a time."""
 
-    def __init__(self, observe: Callable[[str], Observation], allow: Collection[str]) -> None:
-        self._observe, self._book = observe, Casebook(allow)
+    def __init__(self, observe: Callable[[str], Observation], arithmetic: Arithmetic) -> None:
+        self._observe, self._arithmetic = observe, arithmetic
+        self._book = Casebook(arithmetic.all_allowed)
         self._results: dict[str, Result] = {}
         self._failures: list[Failure] = []
         self._waiting: list[Failure] = []
@@ -60,7 +62,7 @@ class Explainer:
 
         @cache
         def refuted(edits: Edits) -> bool:
-            trials = (Trial(self._observe(name)) for name in passed[:_MOST_REFUTERS])
+            trials = (self._trial(name) for name in passed[:_MOST_REFUTERS])
             return not all(settle(trial, Hypothesis(edits=edits))[1].holds for trial in trials)
 
         results = dict(self._results)
@@ -70,6 +72,9 @@ class Explainer:
             results[name] = replace(results[name], details=(*results[name].details, _CUT_SHORT))
         return results
 
+    def _trial(self, name: str) -> Trial:
+        return Trial(self._observe(name), self._arithmetic)
+
     def _needs_a_name(self, failure: Failure) -> bool:
         return self._results[failure.name].verdict in ("fail", "differs")
 
@@ -77,7 +82,7 @@ class Explainer:
         return Search(trial, failure.start, self._book.allowed, self._book.origins)
 
     def _examine_again(self, failure: Failure, afresh: bool) -> None:
-        trial = Trial(self._observe(failure.name))
+        trial = self._trial(failure.name)
         with trial.guard():
             trial.fit(failure.start)  # which also tells how long an evaluation takes
             with _surviving(failure, search := self._search(trial, failure)):

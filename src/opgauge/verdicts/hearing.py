@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from opgauge.arithmetics.model import RECORDED, Arithmetic
 from opgauge.errors import Unsupported
 from opgauge.judge import profile, resolution, symptoms
 from opgauge.judge.bound import Fit
@@ -33,8 +34,10 @@ class Hearing:
         rule: Rule,
         allow: Collection[str],
         trusted: bool,
+        arithmetic: Arithmetic = RECORDED,
     ) -> None:
-        self._observe, self._rule, self._allow, self._trusted = observe, rule, allow, trusted
+        self._observe, self._rule, self._trusted = observe, rule, trusted
+        self._arithmetic = arithmetic.allowing(*allow)
         self._habits: dict[object, Choices] = {}  # by dtype, the last that fitted
         self._passed: list[str] = []
         self._explainer: Explainer | None = None
@@ -48,7 +51,7 @@ class Hearing:
         if self._rule == "ratio":
             return _by_ratio(observation, blank, None)
         try:
-            trial = Trial(observation)
+            trial = Trial(observation, self._arithmetic)
             with trial.guard():
                 return self._by_bound(trial, blank)
         except Unsupported as unknown:
@@ -80,7 +83,7 @@ class Hearing:
         if self._explainer is None:
             from opgauge.verdicts.explaining import Explainer  # a run that passes needs no causes
 
-            self._explainer = Explainer(self._observe, self._allow)
+            self._explainer = Explainer(self._observe, self._arithmetic)
         self._explainer.take(trial, hypothesis, result)
         return result
 

@@ -12,8 +12,9 @@ from opgauge.verdicts import judge_package
 
 def judge(task: tuple[Any, ...], send: Callable[[None], None]) -> list[Result] | Exception:
     """Sends None for each method. Returns an error that should end the whole run."""
-    engine, path, outcomes, rule, allow = task
+    engine, path, outcomes, rule, arithmetic = task
     try:
-        return judge_package(engine, Package(path), outcomes, rule, allow, partial(send, None))
+        tick = partial(send, None)
+        return judge_package(engine, Package(path), outcomes, rule, (), tick, arithmetic)
     except (OpgaugeError, OSError) as error:
         return error

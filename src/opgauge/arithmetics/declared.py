@@ -1,0 +1,72 @@
+"""An arithmetic, applied to one method: the edits that the reference makes in each node.
+
+Statements that predict values, such as a rounding to bf16, are one choice of the engine's: it
+follows all of them, or none. So an engine that is more exact than it declared passes too, and
+each of the two has a tight bound. Statements that only leave room, such as 3 ulps, always hold.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from opgauge.arithmetics import edits, facts
+from opgauge.arithmetics.facts import Facts
+from opgauge.arithmetics.model import Arithmetic, Rule, has_alternatives, statements_of
+from opgauge.package import Method
+from opgauge.reference.maths import Maths
+from opgauge.reference.planning import Step
+from opgauge.reference.sites import Standing
+
+CHOICE = "arithmetic"
+DECLARED, AS_RECORDED = "declared", "recorded"
+
+
+class Declared:
+    def __init__(self, arithmetic: Arithmetic, method: Method) -> None:
+        self._rules, self._method = arithmetic.all_rules, method
+        self.used: set[int] = set()  # the numbers of the rules that hold for some node
+        self._predicting = {n for n, rule in enumerate(self._rules) if _predicts(rule)}
+        self._producers: dict[str, Step] = {}
+        self._facts: dict[Step, Facts] = {}  # in the evaluation that is under way
+        self._holding: dict[object, tuple[Facts, list[int]]] = {}
+        self._standing: dict[object, Standing] = {}
+
+    def __call__(self, m: Maths, step: Step, values: Mapping[str, Any]) -> Standing:
+        numbers = self._rules_for(m, step, values)
+        if not numbers:
+            return Standing()
+        self.used.update(numbers)
+        predicts = not self._predicting.isdisjoint(numbers)
+        follows = predicts and m.choose(CHOICE, (DECLARED, AS_RECORDED)) == DECLARED
+        stated = statements_of({n: self._rules[n] for n in numbers}, m.choose if follows else None)
+        if not follows:
+            stated = {key: value for key, value in stated.items() if edits.is_loose(key, value)}
+        key = step.op, tuple(stated.items())
+        if key not in self._standing:
+            self._standing[key] = edits.standing(stated, step)
+        return self._standing[key]
+
+    def _rules_for(self, m: Maths, step: Step, values: Mapping[str, Any]) -> list[int]:
+        specs = self._method.graph.specs
+
+        def shape_of(name: str) -> Any:
+            """A value may be a window of the whole, but only if its shape is fixed."""
+            fixed = name in specs and all(type(size) is int for size in specs[name].shape)
+            return specs[name].shape if fixed else getattr(values[name], "shape", ())
+
+        self._producers.update(dict.fromkeys(step.outputs, step))
+        owner = facts.owner_of(step, self._producers)
+        inherited = None if owner is step else self._facts[owner]
+        key = step, *(tuple(shape_of(name)) for name in step.inputs), id(inherited)
+        if key not in self._holding:
+            node = inherited or facts.of_node(step, self._method, m.scope.format.name, shape_of)
+            self._holding[key] = node, [n for n, r in enumerate(self._rules) if r.holds_for(node)]
+        self._facts[step], numbers = self._holding[key]
+        return numbers
+
+
+def _predicts(rule: Rule) -> bool:
+    return any(
+        not edits.is_loose(key, one)
+        for key, value in rule.statements
+        for one in (value if has_alternatives(key) else [value])
+    )

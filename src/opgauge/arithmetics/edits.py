@@ -1,0 +1,85 @@
+"""From what an arithmetic states about a node to edits at its sites."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opgauge.arithmetics import integer_edits, rounding_edits, sum_edits
+from opgauge.arithmetics.roundings import EITHER_WAY, LOOSELY
+from opgauge.arithmetics.statements import Accuracy
+from opgauge.numerics.formats import F32
+from opgauge.numerics.functions import Function
+from opgauge.numerics.value import Value
+from opgauge.package.dtypes import Array
+from opgauge.reference.planning import Step
+from opgauge.reference.sites import Edit, Kind, Site, Standing
+
+# However many ulps a file states, a result may be off by no more than this share of itself.
+_MOST_RELATIVE = 2.0**-5
+
+
+def is_loose(key: str, value: Any) -> bool:
+    """Whether a statement only leaves room around the recorded result, or says nothing new."""
+    if key.startswith("round."):
+        return all(cast.mode in (EITHER_WAY, LOOSELY) for cast in value)
+    if key.endswith("accumulator"):
+        return value is None or not value.is_predicted
+    if key == "requantize":
+        return value in ("single", "any")
+    return key.startswith("accuracy.") or key in ("rounding", "may_flush", "winograd")
+
+
+def standing(stated: Mapping[str, Any], step: Step) -> Standing:
+    """`stated` has one value for each key, with groups and alternatives resolved."""
+    either_way = stated.get("rounding") == EITHER_WAY
+    first = list(integer_edits.of(stated))
+    if step.is_quantization:  # codes are neither rounded to a float format nor flushed
+        return Standing(tuple(first), tuple(rounding_edits.of_scales(stated)), either_way)
+    predicted_sums, loose_sums = sum_edits.of(stated, step)
+    first += [*_functions(stated), *predicted_sums]
+    last = [*loose_sums, *_outputs(stated), *rounding_edits.of(stated, step)]
+    return Standing(tuple(first), tuple(last), either_way)
+
+
+def _allowance(accuracy: Accuracy, site: Site, x: Any, result: Array) -> Array:
+    """Less the last half ulp, which the judge adds."""
+    ulp, size = site.scope.format.ulp(result), np.abs(x)
+    relative = (accuracy.ulps + accuracy.ulps_per_x * size) * ulp
+    relative = np.minimum(relative, np.maximum(_MOST_RELATIVE * np.abs(result), 8 * ulp))
+    absolute = np.minimum(accuracy.absolute + accuracy.absolute_per_x * size, 2 * _MOST_RELATIVE)
+    allowance: Array = np.fmax(relative, absolute) - ulp / 2
+    return allowance
+
+
+def _functions(stated: Mapping[str, Any]) -> Iterator[Edit]:
+    for key, accuracy in stated.items():
+        table, _, name = key.partition(".")
+        if table == "accuracy" and name != "outputs":
+            change = partial(_within, accuracy)
+            yield Edit(f"computes {name} as {accuracy!r}", f"function {name}", change)
+
+
+def _within(accuracy: Accuracy, function: Function, site: Site) -> Function:
+    argument = site["argument"]
+
+    def absolute(x: Array) -> Any:
+        return _allowance(accuracy, site, x, function.exact(x)) / argument.unit
+
+    # A 16-bit result is still computed in float32 on the way, with that format's errors.
+    if site.scope.format.bits < F32.bits:
+        own = function.absolute
+        return function._replace(
+            absolute=lambda x: absolute(x) + (own(x) if callable(own) else own)
+        )
+    return function._replace(relative=0.0, absolute=absolute)
+
+
+def _outputs(stated: Mapping[str, Any]) -> Iterator[Edit]:
+    def change(y: Value, site: Site) -> Value:
+        return y.widened(_allowance(stated["accuracy.outputs"], site, y.center, y.center))
+
+    if "accuracy.outputs" in stated:
+        text = f"computes results as {stated['accuracy.outputs']!r}"
+        yield Edit(text, Kind.RESULT, change, lambda site: site.holds_floats and site.value.pending)

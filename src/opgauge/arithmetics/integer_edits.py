@@ -1,0 +1,84 @@
+"""The edits for quantizers and for requantizing."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from opgauge.arithmetics.roundings import MODES, NEAREST, NONE, format_of
+from opgauge.arithmetics.statements import ActivationQuantizer, Quantize
+from opgauge.numerics.formats import F32, F64, half_away, half_up
+from opgauge.numerics.quantizer import Quantizer
+from opgauge.numerics.requantizing import in_any_of, in_two_steps, with_short_multiplier
+from opgauge.numerics.static import in_one_step
+from opgauge.reference.sites import Edit, Site
+
+_TWICE, _TWICE_UPWARD = in_two_steps(half_away), in_two_steps(half_up)
+_SCALE_DOWN = {
+    "single": in_one_step,
+    "double": _TWICE,
+    "double ties up": _TWICE_UPWARD,
+    "any": in_any_of(in_one_step, _TWICE, _TWICE_UPWARD),
+}
+_RECORDED, _ADDED = "dynamic quantizer", "added quantizer"
+
+
+def of(stated: Mapping[str, Any]) -> Iterator[Edit]:
+    if "activation_quantizer" in stated:
+        yield from _activations(stated["activation_quantizer"])
+    if (how := stated.get("quantize")) is not None:
+        yield Edit(f"quantizes as {how!r}", "quantizer", partial(_quantize, how))
+    if (floor := stated.get("scale_floor")) is not None:
+        floor = max(floor, F32.smallest_normal)
+        at = (_RECORDED, "chooser")
+        yield Edit(f"has the floor {floor!r}", at, lambda q, site: replace(q, floor=floor))
+    way, bits = stated.get("requantize", "single"), stated.get("multiplier_bits")
+    if way != "single" or bits:
+        scale_down = with_short_multiplier(bits, _SCALE_DOWN[way]) if bits else _SCALE_DOWN[way]
+        yield Edit(
+            f"requantizes as {way!r} with {bits} bits",
+            "scale down",
+            lambda old, site: scale_down,
+            lambda site: site["x"].grid is not None,  # a table or an addition is left alone
+        )
+
+
+def _activations(how: ActivationQuantizer | None) -> Iterator[Edit]:
+    """It takes the place of the graph's quantizer, if that has one."""
+    if how is None:
+        yield Edit("has no quantizer", _RECORDED, lambda old, site: None)
+        return
+    change = partial(_dynamic, how)
+    yield Edit(f"has {how!r}", _RECORDED, change)
+    yield Edit(f"has {how!r}", _ADDED, change, lambda site: not site["recorded"])
+
+
+def _dynamic(how: ActivationQuantizer, old: Quantizer, site: Site) -> Quantizer:
+    top = 2 ** (how.bits - 1) - 1
+    reaches_lowest = not how.symmetric or (how.divisor or top) > top
+    blocks: dict[int | str, int | None] = {"token": None, "tensor": 0, "group": site["group_size"]}
+    return replace(
+        old,
+        limits=(-top - reaches_lowest, top),
+        symmetric=how.symmetric,
+        levels=how.divisor and 2 * how.divisor,
+        block=blocks[how.block] if isinstance(how.block, str) else how.block,
+        stored_scale=F64 if how.scale == "f32" else format_of(how.scale, site.scope.format),
+        rounding=MODES[how.rounding],
+        zero_point_rounding=MODES[how.rounding],
+        exact_ties=old.exact_ties and how.rounding != NEAREST,
+    )
+
+
+def _quantize(how: Quantize, old: Quantizer, site: Site) -> Quantizer:
+    formats: dict[str, Any] = {
+        field: None if name == NONE else format_of(name, site.scope.format)
+        for field in ("inverse", "scale", "product")
+        if (name := getattr(how, field))
+    }
+    return replace(
+        old,
+        scaling=old.scaling._replace(**formats),
+        rounding=MODES[how.rounding] if how.rounding else old.rounding,
+        zero_point_first=how.zero_point == "before" if how.zero_point else old.zero_point_first,
+    )

@@ -1,0 +1,67 @@
+"""The places that a file can name, and the sites of the reference that each stands for."""
+
+from typing import NamedTuple
+
+from opgauge.reference.sites import Kind
+
+
+class Place(NamedTuple):
+    words: str
+    at: tuple[str, ...]
+
+
+ATTENTION = ("queries", "keys", "probabilities", "values")
+
+PLACES = {
+    "input": Place("the first input", ("first input",)),
+    "other_inputs": Place("the other inputs", ("other inputs",)),
+    "activations": Place("activations", (Kind.LEFT,)),
+    "weights": Place("weights", (Kind.RIGHT,)),
+    "scales": Place("stored scales", ("weight scales", "given scales")),
+    "bias_scales": Place("the scales of a bias", ("bias scales",)),
+    "bias": Place("the bias", (Kind.BIAS, "norm bias")),
+    "product": Place("the product before its bias", ("dot products",)),
+    "outputs": Place("outputs", (Kind.RESULT,)),
+    **{name: Place(name, (name,)) for name in ATTENTION},
+    "score_scale": Place("the scale of the scores", ("score scale",)),
+    "scaled_queries": Place("scaled queries", ("unscaled queries",)),
+    "scaled_keys": Place("scaled keys", ("unscaled keys",)),
+    "unscaled_scores": Place("unscaled scores", ("unscaled scores",)),
+    "scores": Place("scores", ("scaled scores", "masked scores")),
+    "exponents": Place("exponents", ("exponents",)),
+    "exponentials": Place("exponentials", ("exponentials",)),
+    "denominator": Place("the sum of exponentials", ("sum of exponentials",)),
+    "inverse_denominator": Place("1 / the sum of exponentials", ("sum of exponentials",)),
+    "mean": Place("the mean", ("mean",)),
+    "deviations": Place("deviations", ("deviations",)),
+    "squares": Place("squares", ("squares",)),
+    "variance": Place("the variance", ("variance",)),
+    "variance_plus_eps": Place("variance + eps", ("variance + eps",)),
+    "inverse_deviation": Place("1 / sqrt(variance)", ("1 / sqrt(variance)",)),
+    "angles": Place("angles", ("angles",)),
+    "sines": Place("cosines and sines", ("cosines and sines",)),
+    "state": Place("the recurrent state", ("state",)),
+    "function_steps": Place(
+        "each step of GELU, SiLU and sigmoid",
+        tuple(f"function {name}" for name in ("gelu", "gelu_tanh", "sigmoid", "silu")),
+    ),
+}
+
+# Names for several places at once.
+GROUPS = {
+    "inputs": ("input", "other_inputs"),
+    "operands": ("activations", "weights", *ATTENTION),
+    "intermediates": (
+        *("scores", "exponents", "exponentials", "denominator", "mean", "deviations", "squares"),
+        *("variance", "variance_plus_eps", "inverse_deviation", "sines", "function_steps"),
+    ),
+}
+NAMES = (*GROUPS, *PLACES)
+
+
+def members(name: str) -> tuple[str, ...]:
+    return GROUPS.get(name, (name,))
+
+
+def words_for(name: str) -> str:
+    return PLACES[name].words if name in PLACES else name
