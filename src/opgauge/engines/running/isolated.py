@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from opgauge.engines.running.host import describe_cpu
 from opgauge.engines.running.spool import Spool
 from opgauge.errors import OpgaugeError, UsageError
 from opgauge.judge.observation import NoOutputs, Outcome
-from opgauge.package import Package
+from opgauge.package import Method, Package
+from opgauge.package.dtypes import Array
 from opgauge.processes import Child, ChildDied
 
 _START_SECONDS = 120  # at least; importing an engine is not part of any method's time
@@ -27,6 +28,7 @@ class IsolatedEngine:
         self._timeout, self._verbose = timeout, verbose
         self._worker: Child | None = None
         self.description: dict[str, str] = {}
+        self.prepares = False  # whether it has the method `prepare`; known once it has started
 
     def start(self) -> Child:
         if self._worker is None:
@@ -34,9 +36,8 @@ class IsolatedEngine:
             search_path = [*sys.path, os.getcwd()]
             self._worker.send((self.name, self._target, self._options, search_path))
             try:
-                self.description |= describe_cpu() | self._receive(
-                    max(self._timeout, _START_SECONDS)
-                )
+                description, self.prepares = self._receive(max(self._timeout, _START_SECONDS))
+                self.description |= describe_cpu() | description
             except (ChildDied, TimeoutError) as error:
                 how = str(error) or "did not answer"
                 raise UsageError(f"can't start the engine {self.name}: it {how}") from error
@@ -52,7 +53,7 @@ class IsolatedEngine:
     ) -> Spool:
         """Run the methods, keeping their outputs in the file `scratch`."""
         spool = Spool(scratch)
-        counted = self._prepare(package, methods, on_method)
+        counted = self._prepare(package.path, list(methods), package.name, on_method)
         for number, name in enumerate(methods):
             self.start().send((package.path, name))
             spool.add(name, self._outcome(self._timeout))
@@ -60,14 +61,30 @@ class IsolatedEngine:
                 on_method()
         return spool
 
+    def call_each(self, calls: Sequence[tuple[Method, Sequence[Array]]]) -> Iterator[Outcome]:
+        """Run methods that no package holds, each on its inputs. The worker runs ahead of us."""
+        self.start()
+        if self.prepares:
+            self._prepare("prepare", [method for method, _ in calls], "a batch", lambda: None)
+        sent_to = None
+        for number in range(len(calls)):
+            if self.start() is not sent_to:  # at first, and after a crash or a hang
+                sent_to = self.start()
+                sent_to.send(("call", calls[number:]))
+            yield self._outcome(self._timeout)
+
     def _prepare(
-        self, package: Package, methods: Sequence[str], on_method: Callable[[], None]
+        self,
+        request: Path | str,
+        methods: Sequence[object],
+        name: str,
+        on_method: Callable[[], None],
     ) -> int:
         """Each step that the engine reports counts as a method done. Returns how many did.
 
         If it fails, the description says so, and each method is loaded without it.
         """
-        self.start().send((package.path, list(methods)))
+        self.start().send((request, methods))
         timeout = max(self._timeout, _START_SECONDS)
         for steps in range(len(methods) + 1):
             if (answer := self._outcome(timeout)) is not None:
@@ -79,7 +96,7 @@ class IsolatedEngine:
             answer = NoOutputs("error", "it yielded more often than there are methods")
             self.close()
         if isinstance(answer, NoOutputs):
-            self.description["prepare"] = f"failed on {package.name}: {answer.reason}"
+            self.description["prepare"] = f"failed on {name}: {answer.reason}"
         return steps
 
     def _receive(self, timeout: float) -> Any:

@@ -3,7 +3,8 @@
 import gc
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from opgauge.engines.protocol import Engine, Kernel
 from opgauge.engines.registry import create
 from opgauge.errors import OpgaugeError, PackageError, Unsupported, one_line
 from opgauge.judge.observation import NoOutputs, NotedOutputs, Outcome
-from opgauge.package import Package
+from opgauge.package import Method, Package
 from opgauge.package.dtypes import Array
 from opgauge.package.reader import blaming
 from opgauge.processes import Parent
@@ -47,31 +48,60 @@ def run_method(engine: Engine, package: Package, name: str) -> NotedOutputs:
             results = _arrays(kernels[call.method](*(np.array(x) for x in call.inputs)))
             if call.method == name:
                 outputs.append(results)
-    note = getattr(kernels[name], "note", None)
+    return _noted(outputs, kernels[name])
+
+
+def _call_once(engine: Engine, method: Method, inputs: Sequence[Array]) -> NotedOutputs:
+    """For a method that no package holds."""
+    kernel = engine.load(method)
+    if reset := getattr(engine, "reset", None):
+        reset()
+    return _noted(NotedOutputs([_arrays(kernel(*map(np.array, inputs)))]), kernel)
+
+
+def _noted(outputs: NotedOutputs, kernel: Kernel) -> NotedOutputs:
+    note = getattr(kernel, "note", None)
     outputs.note = None if note is None else str(note)
     return outputs
 
 
-def _prepare(engine: Engine, package: Package, names: Sequence[str], parent: Parent) -> Outcome:
+def _prepare(engine: Engine, methods: Iterable[Method], on_step: Callable[[], None]) -> Outcome:
     """Whatever goes wrong here comes up again in `load`, for the methods that it touches."""
     try:
         if prepare := getattr(engine, "prepare", None):
-            steps = prepare([package.method(name) for name in names])
+            steps = prepare(list(methods))
             for _ in steps if isinstance(steps, Iterator) else ():
-                package.release()
-                parent.send(None)
+                on_step()
     except Exception as error:
         traceback.print_exc()
         return NoOutputs("error", one_line(error))
-    finally:
-        package.release()
     return []
 
 
-def _outcome(engine: Engine, package: Package, name: str) -> Outcome | PackageError:
-    try:
+def _from_package(
+    engine: Engine, package: Package, names: str | list[str], parent: Parent
+) -> Outcome | PackageError:
+    """Runs the method of one name, and prepares those of a list."""
+
+    def run(name: str) -> Outcome:
         with blaming(package.path):
             return run_method(engine, package, name)
+
+    def on_step() -> None:
+        package.release()
+        parent.send(None)
+
+    try:
+        if isinstance(names, str):
+            return _outcome(partial(run, names))
+        return _prepare(engine, map(package.method, names), on_step)
+    finally:
+        package.release()
+
+
+def _outcome(run: Callable[[], Outcome]) -> Outcome | PackageError:
+    try:
+        return run()
     except PackageError as error:
         return error
     except Unsupported as reason:
@@ -80,8 +110,6 @@ def _outcome(engine: Engine, package: Package, name: str) -> Outcome | PackageEr
         traceback.print_exc()  # seen with --verbose
         place = traceback.extract_tb(error.__traceback__)[-1]
         return NoOutputs("error", f"{one_line(error)} ({Path(place.filename).name}:{place.lineno})")
-    finally:
-        package.release()
 
 
 def main() -> None:
@@ -98,16 +126,20 @@ def main() -> None:
         parent.receive()  # until it is stopped
     gc.freeze()
     gc.enable()
-    parent.send({str(key): str(value) for key, value in description.items()})
+    description = {str(key): str(value) for key, value in description.items()}
+    parent.send((description, hasattr(engine, "prepare")))
     package = None
     while True:
-        path, method = parent.receive()
-        if package is None or package.path != path:
-            package = Package(path)
-        if isinstance(method, str):
-            parent.send(_outcome(engine, package, method))
-        else:
-            parent.send(_prepare(engine, package, method, parent))
+        match parent.receive():
+            case Path() as path, names:
+                if package is None or package.path != path:
+                    package = Package(path)
+                parent.send(_from_package(engine, package, names, parent))
+            case "prepare", methods:
+                parent.send(_prepare(engine, methods, partial(parent.send, None)))
+            case "call", calls:
+                for call in calls:
+                    parent.send(_outcome(partial(_call_once, engine, *call)))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,88 @@
+"""Running drafts on an engine or a command, so that a crash or a hang costs only its own."""
+
+import itertools
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Self, cast
+
+import numpy as np
+
+from opgauge.checking.providers import OutputProvider
+from opgauge.drafts.drafter import Draft
+from opgauge.engines.running.isolated import IsolatedEngine
+from opgauge.judge.observation import NoOutputs, Outcome
+from opgauge.package import Call, Package, SampleSet, write_package
+
+
+def blank_call(draft: Draft) -> Call:
+    """With zeros for outputs, which tell their dtypes and shapes."""
+    method = draft.method
+    specs = (method.graph.specs[name] for name in method.results)
+    outputs = [np.zeros(cast("tuple[int, ...]", spec.shape), spec.dtype) for spec in specs]
+    keys = [f"samples[0].calls[0].out[{number}]" for number in range(len(outputs))]
+    return Call(method.name, draft.inputs, outputs, output_keys=keys)
+
+
+class Runner:
+    """A context manager. `provider` is an engine or a command, from `choose_providers`."""
+
+    def __init__(self, provider: OutputProvider) -> None:
+        self.provider = provider
+
+    def __enter__(self) -> Self:
+        try:
+            self.provider.start()
+        except BaseException:
+            self.provider.close()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.provider.close()
+
+    @property
+    def likes_batches(self) -> bool:
+        """Whether it launches or builds something for each batch, however small."""
+        return not isinstance(self.provider, IsolatedEngine) or self.provider.prepares
+
+    def outcomes(self, drafts: Sequence[Draft]) -> Iterator[Outcome]:
+        """One for each draft, in order, as soon as it is there. Read them to the end.
+
+        The methods need names of their own. Neighbours with one op and scheme go together, as a
+        package's methods do.
+        """
+        for _, neighbours in itertools.groupby(drafts, lambda draft: draft.package):
+            if isinstance(self.provider, IsolatedEngine):
+                yield from self.provider.call_each([(d.method, d.inputs) for d in neighbours])
+            else:
+                yield from self._from_program(list(neighbours))
+
+    def _from_program(self, drafts: Sequence[Draft]) -> list[Outcome]:
+        """A program that dies takes the methods after the culprit along, so they run again."""
+        outcomes = self._launch(drafts)
+        lost = [n for n, outcome in enumerate(outcomes) if _ended_the_program(outcome)]
+        if lost and len(drafts) > 1:
+            # If nothing came back, it writes its outputs at the end, and any may be the culprit.
+            cut = len(lost) // 2 if len(lost) == len(drafts) else 1
+            for part in filter(None, (lost[:cut], lost[cut:])):
+                again = self._from_program([drafts[n] for n in part])
+                for n, outcome in zip(part, again, strict=True):
+                    outcomes[n] = outcome
+        return outcomes
+
+    def _launch(self, drafts: Sequence[Draft]) -> list[Outcome]:
+        names = [draft.method.name for draft in drafts]
+        with tempfile.TemporaryDirectory(prefix="opgauge-") as folder:
+            path = Path(folder, f"{drafts[0].package}.ptn")
+            samples = SampleSet([[blank_call(draft)] for draft in drafts])
+            write_package(path, [draft.method for draft in drafts], {"golden": samples})
+            found = self.provider.outcomes(Package(path), names, Path(folder, "0"), lambda: None)
+            return [found[name] for name in names]
+
+
+def _ended_the_program(outcome: Outcome) -> bool:
+    """Or at least was not finished when the program crashed, hung or gave up."""
+    if not isinstance(outcome, NoOutputs):
+        return False
+    return outcome.verdict == "error" and outcome.reason.startswith("the program ")
