@@ -1,23 +1,45 @@
-"""The commands of docs/findings.md, and a fixed sample of the catalog and of the suite.
+"""Each row of docs/findings.md, and a fixed sample of the catalog and of the suite.
 
-An ExecuTorch worker takes ten seconds to import, so each engine gets all its methods at once.
+An ExecuTorch worker takes ten seconds to import, so all these tests share one for each engine.
 """
 
 import re
 import shlex
 from dataclasses import replace
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
 import numpy as np
 import pytest
 
 import opgauge
+from opgauge.engines.reference import ReferenceEngine
 from opgauge.engines.running.host import describe_cpu
+from opgauge.engines.running.isolated import IsolatedEngine
+from opgauge.errors import MissingDependencyError
+from opgauge.judge.observation import NoOutputs
 from opgauge.package import Call, Dim, Package, SampleSet, write_package
+from opgauge.verdicts import judge_package
+from tests.support import bugs
+from tests.support.bugs.building import method_of
 from tests.support.helpers import tiny_package
+from tests.support.prerequisites import missing
 
-PAGE = Path(__file__).parents[2] / "docs" / "findings.md"
-ROWS = re.findall(r"^\| `(\w+)`(?: `(\S+)`)? \| .* `opgauge run (.*)` \|$", PAGE.read_text(), re.M)
+PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text()
+# | `engine/name` | What happens | Smallest case | Right | Got | Seen on |
+BUGS = re.findall(r"^\| `([\w-]+/[\w-]+)` \| .* \| (.*) \| (.*) \| (.*) \|$", PAGE, re.M)
+# | `verdict` `cause` | What happens | Seen on | Command |
+COMMANDS = re.findall(
+    r"^\| `(\w+)`(?: `(\S+)`)? \| .* \| (.*) \| `opgauge run (.*)` \|$", PAGE, re.M
+)
+CASES = {
+    name: case
+    for module in iter_modules(bugs.__path__)
+    for name, case in getattr(import_module(f"{bugs.__name__}.{module.name}"), "CASES", {}).items()
+}
+
 ENGINES = ["xnnpack", "portable", "onnxruntime"]
 # By package and method, the verdict of each engine in turn.
 P, U = "pass", "unsupported"
@@ -32,9 +54,86 @@ SAMPLE = {
 }
 
 
-def options_of(arguments):
+def require_processor(seen_on):
+    """An engine picks its kernels by the processor, so a row holds only where it was seen."""
+    features = set(describe_cpu()["cpu_features"].split())
+    if "avx512_fp16" in features or "avx_vnni" in features or "avx2" not in features:
+        kind = "another"
+    elif "avx512f" not in features:
+        kind = "AVX2"
+    else:
+        kind = "BF16" if "avx512_bf16" in features else "VNNI" * ("avx512_vnni" in features)
+    if seen_on != "any" and kind not in seen_on.split(", "):
+        pytest.skip(f"it was seen on {seen_on}, and this processor is of another kind")
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    """What an engine gives for some methods of a package."""
+    started = {}
+
+    def outcomes(engine, package, methods, *options):
+        if (key := (engine, *options)) not in started:
+            try:
+                started[key] = IsolatedEngine(
+                    engine, dict(o.split("=") for o in options), 300, False
+                )
+            except MissingDependencyError:
+                missing(f"the extra of the engine {engine}")
+        scratch = tmp_path_factory.mktemp("outputs") / "spool"
+        return started[key].outcomes(package, methods, scratch, lambda: None)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPGAUGE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield outcomes
+    for engine in started.values():
+        engine.close()
+
+
+def shows(cell, outcome):
+    """A cell lists values to five digits, or has words for a method that gave none."""
+    if isinstance(outcome, NoOutputs):
+        return cell == "An abort" and "crashed" in outcome.reason
+    [[y]] = outcome
+    if cell.startswith("Shape"):
+        return cell == f"Shape {list(y.shape)}"
+    values = np.array(cell.split(", "), float)
+    return np.allclose(y.astype(float).ravel(), values, rtol=1e-4, atol=0, equal_nan=True)
+
+
+def test_every_row_of_the_page_is_read():
+    assert len(BUGS) + len(COMMANDS) == len(re.findall(r"^\| `", PAGE, re.M))
+    reproducible = {name for name, *_, seen_on in BUGS if re.search("any|AVX2", seen_on)}
+    assert reproducible <= CASES.keys() <= {name for name, *_ in BUGS}
+
+
+@pytest.mark.parametrize("row", [row for row in BUGS if row[0] in CASES], ids=lambda row: row[0])
+def test_the_smallest_case_of_a_bug_gives_the_values_on_the_page(outcomes, tmp_path, row):
+    name, right, got, seen_on = row
+    method, inputs = method_of(CASES[name])
+    exact = ReferenceEngine().load(method)(*inputs)
+    assert shows(right, [exact]), exact
+    require_processor(seen_on)
+    samples = SampleSet([[Call(method.name, inputs, exact)]])
+    write_package(tmp_path / "bug.ptn", [method], {"golden": samples, "precise": samples})
+    outcome = outcomes(name.split("/")[0], Package(tmp_path / "bug.ptn"), [method.name])[
+        method.name
+    ]
+    assert shows(got, outcome), outcome
+
+
+@pytest.mark.parametrize("row", COMMANDS, ids=lambda row: row[-1])
+def test_a_command_shows_its_verdict(outcomes, recorded, row):
+    verdict, cause, seen_on, arguments = row
+    require_processor(seen_on)
     words = shlex.split(arguments)
-    return dict(zip((word.removeprefix("--") for word in words[::2]), words[1::2], strict=True))
+    pairs = list(zip(words[::2], words[1::2], strict=True))
+    given, options = dict(pairs), [value for key, value in pairs if key == "--engine-option"]
+    package = Package(*recorded([given["--ops"]], [given["--schemes"]]))
+    found = outcomes(given["--engine"], package, given["--methods"].split(","), *options)
+    results = judge_package("test", package, found)
+    assert {result.verdict for result in results} == {verdict}
+    assert not cause or {",".join(result.cause_ids) for result in results} == {cause}
 
 
 def dynamic_package(path):
@@ -47,83 +146,37 @@ def dynamic_package(path):
     return path
 
 
-def excerpt(source, names, folder):
-    """A copy with only some methods, as `methods` would select a name in every package."""
-    package = Package(source)
-    sets = {
-        name: SampleSet([samples[i] for method in names for i in samples.samples_of[method]])
-        for name, samples in ((name, package.sample_set(name)) for name in ("golden", "precise"))
-    }
-    write_package(folder / source.name, list(map(package.method, names)), sets)
-
-
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory, recorded):
     folder = tmp_path_factory.mktemp("suite")
     ops = ["maxpool2d", "argmax", "avgpool3d"]
     opgauge.generate(folder, ops=ops, suite=True, cases=["suite_dtype_0"], dtypes=["f32"])
     dynamic_package(folder / "dynamic.ptn")
-    commands = [options_of(arguments) for _, _, arguments in ROWS]
-    pairs = {(c["ops"], c["schemes"]) for c in commands}
-    pairs |= {("linear", "int8"), ("linear", "float"), ("embedding", "int4wo_g32")}
-    paths = list(folder.glob("*.ptn"))
-    for scheme in {scheme for _, scheme in pairs}:
-        paths += recorded([op for op, other in pairs if other == scheme], [scheme])
-    return {path.stem: path for path in paths}
+    paths = [*folder.glob("*.ptn"), *recorded(["linear"], ["int8", "float"])]
+    return {path.stem: path for path in [*paths, *recorded(["embedding"], ["int4wo_g32"])]}
 
 
 @pytest.fixture(scope="module")
-def results(sources, tmp_path_factory):
-    found = {}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OPGAUGE_CACHE", str(tmp_path_factory.mktemp("cache")))
-        for engine in ENGINES:
-            wanted = {package: [method] for package, method in SAMPLE}
-            for c in (options_of(arguments) for _, _, arguments in ROWS):
-                if c["engine"] == engine:
-                    names = wanted.setdefault(f"{c['ops']}_{c['schemes']}", [])
-                    names += c["methods"].split(",")
-            folder = tmp_path_factory.mktemp(engine)
-            for package, names in wanted.items():
-                excerpt(sources[package], names, folder)
-            # Without VNNI, ONNX Runtime's int8 linear saturates; test_graph_causes.py shows that.
-            allow = ["int16-saturation"] if engine == "onnxruntime" else []
-            report = opgauge.check(folder, engine=engine, allow=allow, timeout=300)
-            found |= {(engine, r.package, r.method): r for r in report.results}
-    return found
+def result(outcomes, sources):
+    @cache
+    def result(engine, stem, method):
+        package = Package(sources[stem])
+        options = ["x64quantprecision=true"] if engine == "onnxruntime" else []
+        [judged] = judge_package(engine, package, outcomes(engine, package, [method], *options))
+        return judged
 
-
-def test_every_row_of_the_page_is_read():
-    assert len(ROWS) == len(re.findall(r"^\| `", PAGE.read_text(), re.M)) > 0
-
-
-@pytest.mark.parametrize(("verdict", "cause", "arguments"), ROWS, ids=[row[2] for row in ROWS])
-def test_a_command_shows_its_finding(results, sources, verdict, cause, arguments):
-    command = options_of(arguments)
-    package, methods = f"{command['ops']}_{command['schemes']}", command["methods"].split(",")
-    features = describe_cpu()["cpu_features"].split()
-    if command["engine"] != "portable" and (
-        "avx512_vnni" not in features or "avx512_fp16" in features
-    ):
-        pytest.skip("the page describes the kernels of another kind of processor")
-    shown = [results[command["engine"], package, method] for method in methods]
-    if "engine-option" in command:
-        options = dict([command["engine-option"].split("=")])
-        shown = opgauge.check(
-            sources[package], engine=command["engine"], methods=methods, engine_options=options
-        ).results
-    assert {(r.verdict, ",".join(c.id for c in r.causes)) for r in shown} == {(verdict, cause)}
+    return result
 
 
 @pytest.mark.parametrize("key", SAMPLE, ids="-".join)
-def test_a_sample_gets_its_verdicts(results, key):
-    assert [results[engine, *key].verdict for engine in ENGINES] == SAMPLE[key]
+def test_a_sample_gets_its_verdicts(result, key):
+    assert [result(engine, *key).verdict for engine in ENGINES] == SAMPLE[key]
 
 
-def test_a_declined_method_says_why(results):
+def test_a_declined_method_says_why(result):
     suite = "suite_dtype_0_f32"
-    assert "argmax to portable kernels" in results["xnnpack", "argmax_float", suite].message
-    assert "no kernel for aten::avg_pool3d" in results["portable", "avgpool3d_float", suite].message
+    assert "argmax to portable kernels" in result("xnnpack", "argmax_float", suite).message
+    assert "no kernel for aten::avg_pool3d" in result("portable", "avgpool3d_float", suite).message
 
 
 def test_torch_runs_the_sample(sources):

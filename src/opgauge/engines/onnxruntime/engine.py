@@ -8,6 +8,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
+from opgauge.engines.helpers.options import flag
 from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.engines.protocol import Kernel
 from opgauge.errors import Unsupported, UsageError
@@ -16,9 +17,12 @@ from opgauge.package.dtypes import BF16, Array
 
 
 class OnnxRuntimeEngine:
-    """`accuracy_level` is MatMulNBits' attribute; 4 lets it quantize activations to int8."""
+    """`accuracy_level` is MatMulNBits' attribute; 4 lets it quantize activations to int8.
 
-    def __init__(self, accuracy_level: str = "0") -> None:
+    `x64quantprecision` is the session option that avoids 16-bit saturation on x86 without VNNI.
+    """
+
+    def __init__(self, accuracy_level: str = "0", x64quantprecision: str = "false") -> None:
         if accuracy_level not in ("0", "1", "2", "3", "4"):
             raise UsageError(f"accuracy_level must be 0 to 4, not {accuracy_level!r}")
         self._accuracy_level = int(accuracy_level)
@@ -27,9 +31,15 @@ class OnnxRuntimeEngine:
         self._options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # The translation chooses between integer kernels and Q/DQ, so that a result can say which.
         self._options.add_session_config_entry("session.disable_quant_qdq", "1")
+        self._precise = flag("x64quantprecision", x64quantprecision)
+        self._options.add_session_config_entry("session.x64quantprecision", f"{self._precise:d}")
 
     def describe(self) -> dict[str, str]:
-        return {"onnxruntime": onnxruntime.__version__, "accuracy_level": str(self._accuracy_level)}
+        return {
+            "onnxruntime": onnxruntime.__version__,
+            "accuracy_level": str(self._accuracy_level),
+            "x64quantprecision": str(self._precise).lower(),
+        }
 
     def load(self, method: Method) -> Kernel:
         if method.stateful:

@@ -1,0 +1,34 @@
+import numpy as np
+from numpy import float16, float32, float64, int8, int32, int64
+
+from tests.support.bugs.building import call, int8_weight, per_tensor
+
+CASES = {
+    "xnnpack/code-range": per_tensor("quantize", float32([100]), 1.0, 0, (int8, [1]), (-64, 63)),
+    "xnnpack/rsqrt-of-zero": call("aten.rsqrt.default", (float32, [1]), self=float32([0])),
+    "xnnpack/small-scale": per_tensor("quantize", float16([0, 1e-4]), 1e-5, 0, (int8, [2])),
+    "portable/int32-codes": per_tensor("dequantize", int32([2**31 - 1]), 1.0, -5, (float32, [1])),
+    "portable/f16-scales": call(
+        "quantized_decomposed.choose_qparams_per_token_asymmetric.default",
+        (float64, [1, 1]),
+        (int64, [1, 1]),
+        input=float16([[0, 255]]),
+        dtype=np.dtype(int8),
+    ),
+    "portable/f32-scales": call(
+        "quantized_decomposed.quantize_per_token.default",
+        (int8, [1, 1]),
+        input=float32([[3]]),
+        scales=float32([[1]]),
+        zero_points=int64([[0]]),
+        quant_min=-128,
+        quant_max=127,
+        dtype=np.dtype(int8),
+    ),
+    "portable/int32-indices": call(
+        "aten.embedding.default",
+        (float32, [1, 2]),
+        weight=int8_weight([[1, 2]], float32([1])),
+        indices=int32([0]),
+    ),
+}
