@@ -30,6 +30,11 @@ class Declared:
         self._holding: dict[object, tuple[Facts, list[int]]] = {}
         self._standing: dict[object, Standing] = {}
 
+    @property
+    def predicts(self) -> bool:
+        """Whether a rule that has held so far moves the reference's values."""
+        return not self._predicting.isdisjoint(self.used)
+
     def __call__(self, m: Maths, step: Step, values: Mapping[str, Any]) -> Standing:
         numbers = self._rules_for(m, step, values)
         if not numbers:

@@ -39,12 +39,18 @@ def arithmetic(name_or_path: Named) -> Arithmetic:
         return name_or_path
     if not isinstance(name_or_path, str | os.PathLike):
         raise UsageError(f"an arithmetic is a name or a path, not {type(name_or_path).__name__}")
-    if isinstance(name_or_path, str):
-        if name_or_path.lower() in built_in_names():
-            return _built_in(name_or_path.lower())
-        if re.fullmatch(r"[\w-]*", name_or_path) and not os.path.exists(name_or_path):
-            raise unknown_name("arithmetic", name_or_path, built_in_names())
-    return read(Path(name_or_path))
+    if not is_name(name_or_path):
+        return read(Path(name_or_path))
+    if (name := str(name_or_path).lower()) in built_in_names():
+        return _built_in(name)
+    if os.path.isfile(f"{name_or_path}.toml"):
+        raise UsageError(f"unknown arithmetic {name!r}; for the file, give {name_or_path}.toml")
+    raise unknown_name("arithmetic", str(name_or_path), built_in_names())
+
+
+def is_name(given: str | os.PathLike[str]) -> bool:
+    """As opposed to a path, which has a dot or a slash in it."""
+    return isinstance(given, str) and bool(re.fullmatch(r"[\w-]*", given))
 
 
 def built_in_names() -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from opgauge.errors import UsageError, unknown_name
 
-LISTABLE = ("ops", "schemes", "engines", "causes", "devices")
+LISTABLE = ("ops", "schemes", "engines", "causes", "arithmetics", "devices")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -187,7 +187,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     export.add_argument("--format", choices=["npy", "raw", "c"], default="npy", help="default: npy")
     _words(export, "--methods", "GLOB", "such as 'decode_*' or '*_f16' (default: all)")
 
-    listing = command("list", "list ops, schemes, engines, causes or GPU devices")
+    listing = command("list", "list ops, schemes, engines, causes, arithmetics or GPU devices")
     listing.add_argument("what", nargs="?", metavar="|".join(LISTABLE))
 
     path = command("path", "print the folder of the CMake module or of the C header")

@@ -133,6 +133,12 @@ def _causes() -> list[str]:
     ]
 
 
+def _arithmetics() -> list[str]:
+    from opgauge.arithmetics.files import arithmetic, built_in_names
+
+    return table([[name, arithmetic(name).about] for name in built_in_names()], left=2)
+
+
 def _devices() -> list[str]:
     from opgauge.vulkan import devices
 
@@ -145,6 +151,7 @@ _LISTS: dict[str, Callable[[], list[str]]] = {
     "schemes": _schemes,
     "engines": _engines,
     "causes": _causes,
+    "arithmetics": _arithmetics,
     "devices": _devices,
 }
 
@@ -159,4 +166,4 @@ def catalogue(what: str | None) -> Iterator[Line | str]:
     for name in ("ops", "schemes", "engines"):
         yield Line(name, "bold")
         yield from [*(f"  {line}" for line in _LISTS[name]()), ""]
-    yield "Also: opgauge list causes, opgauge list devices"
+    yield "Also: opgauge list causes, opgauge list arithmetics, opgauge list devices"

@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import inspect
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 import opgauge
+from opgauge.arithmetics.files import is_name
 from opgauge.engines.running.command import split_command
 from opgauge.errors import OpgaugeError, UsageError, unknown_name
 from opgauge.files import cache_folder
@@ -18,7 +20,8 @@ from opgauge.record.selection import as_list, cache_key, source_list
 from opgauge.results import Result
 
 _RECORDING = ("ops", "schemes", "dtypes", "cases", "suite", "sources")
-_CHECKING = ("engine", "command", "outputs", "engine_options", "rule", "allow", "expect", "timeout")
+_PROVIDING = ("engine", "command", "outputs", "engine_options", "timeout")
+_CHECKING = (*_PROVIDING, "rule", "arithmetic", "allow", "expect")
 _KEYWORDS = (*_RECORDING, *_CHECKING, "methods", "strict")
 
 
@@ -83,6 +86,10 @@ def _placed(key: str, value: Any, folder: Path) -> Any:
     match key:
         case "outputs" | "expect":
             return folder / value
+        case "arithmetic":
+            is_file = isinstance(value, str | os.PathLike) and not is_name(value)
+            value = folder / value if is_file else value
+            opgauge.arithmetic(value)  # a slip in it shows once, and not in every test
         case "sources":
             return [_target(s, folder) if isinstance(s, str) else s for s in source_list(value)]
         case "engine":

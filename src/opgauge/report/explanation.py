@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from opgauge.report.arithmetic_costs import rules_of
 from opgauge.report.resolution import resolution_of
 from opgauge.report.text import printable
 from opgauge.report.topics import (
@@ -53,6 +54,7 @@ def explanation(result: Result) -> Iterator[str]:
         yield resolution_of(result.resolution)
     if result.verdict != "pass" and (inputs := inputs_and_sizes(result)):
         yield f"Inputs: {inputs}."
+    yield from rules_of(result) if result.verdict != "pass" else ()
     if result.worst:
         yield worst_element(result.worst)
     if result.note:

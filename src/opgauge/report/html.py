@@ -19,6 +19,7 @@ from typing import Any
 
 from opgauge.diagnosis.cause import causes
 from opgauge.files import atomic_write
+from opgauge.report.arithmetic_costs import costs_of_passes
 from opgauge.report.json_file import plain
 from opgauge.report.resolution import resolution_of_passes
 from opgauge.report.summary import summarize
@@ -141,6 +142,7 @@ def _index(report: Report, strict: bool) -> dict[str, Any]:
         "shard": next((f"{s.number} of {s.count}" for s in report.shards if report.partial), None),
         "gaps": report.gaps(),
         "resolution": " ".join(resolution_of_passes(report.results)),
+        "costs": costs_of_passes(report.results),
         "gone": report.gone,
         "unmatched": report.unmatched,
         "versions": report.versions,

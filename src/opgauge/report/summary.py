@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from opgauge.report.arithmetic_costs import costs_of_passes, costs_of_rules
 from opgauge.report.findings import Block, changes, findings
 from opgauge.report.resolution import resolution_of_passes
 from opgauge.report.text import Line, plural, printable, some_of, table
@@ -59,7 +60,7 @@ class _Summary:
         }
         self._counts = [_counts(report.results, detail) for detail in range(3)]
         self._notes = _notes(report, strict)
-        self._resolution = resolution_of_passes(report.results)
+        self._resolution = costs_of_passes(report.results) + resolution_of_passes(report.results)
         self._engines = [
             f"{engine}: " + ", ".join(f"{k} {v}" for k, v in facts.items() if k != "cpu_features")
             for engine, facts in report.engines.items()
@@ -122,7 +123,8 @@ def _notes(report: Report, strict: bool) -> list[tuple[str, str]]:
         for rank, (text, count) in enumerate(notes.most_common())
     )
     unmatched = f"No method of this run matches {some_of(report.unmatched)}"
-    return [(unmatched, "")] * bool(report.unmatched) + [note[2:] for note in ranked]
+    first = [(unmatched, "")] * bool(report.unmatched) + costs_of_rules(report.results)
+    return first + [note[2:] for note in ranked]
 
 
 def _counts(results: Sequence[Result], detail: int) -> list[Line]:

@@ -42,6 +42,17 @@ class Accuracy:
 
 
 @dataclass(frozen=True)
+class ArithmeticUse:
+    """What a declared arithmetic has to do with one method."""
+
+    name: str  # empty for causes that were allowed without an arithmetic
+    rules: tuple[str, ...] = ()  # those that hold for it, in words
+    followed: bool = True  # False if it is closer to the recorded arithmetic
+    # For a pass: by how many decibels its RMS error against `precise` exceeds golden's.
+    cost_db: float | None = None
+
+
+@dataclass(frozen=True)
 class Element:
     """One element of an output, and what each party has there."""
 
@@ -146,6 +157,7 @@ class Result:
     sizes: dict[str, int] = field(default_factory=dict, hash=False)  # of a product: M, N and K
     worst: Element | None = None
     accuracy: Accuracy | None = None
+    arithmetic: ArithmeticUse | None = None
     rerun: str | None = None  # the command that checks just this method again
     expected: Expected | None = None
     outgrown: str | None = None  # how it exceeds the ceiling of an entry that is otherwise true

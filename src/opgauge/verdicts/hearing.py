@@ -17,6 +17,7 @@ from opgauge.judge.trial import Hypothesis, Trial
 from opgauge.package.dtypes import describe, is_float
 from opgauge.reference.choices import Choices
 from opgauge.results import Result, Rule
+from opgauge.verdicts import under_arithmetic
 
 if TYPE_CHECKING:
     from opgauge.verdicts.explaining import Explainer
@@ -64,7 +65,8 @@ class Hearing:
 
     def diagnose(self) -> dict[str, Result]:
         """The final results of the methods that were outside their bounds."""
-        return {} if self._explainer is None else self._explainer.results(self._passed)
+        results = {} if self._explainer is None else self._explainer.results(self._passed)
+        return {n: under_arithmetic.with_cost(r, self._arithmetic) for n, r in results.items()}
 
     def _by_bound(self, trial: Trial, blank: Result) -> Result:
         observation, name = trial.observation, blank.method
@@ -72,7 +74,8 @@ class Hearing:
         result = replace(blank, sizes=trial.sizes, profile=profile.under_bound(trial, fit))
         if fit.holds:
             self._passed.append(name)
-            return resolution.with_worth(result, trial, hypothesis, fit)
+            result = resolution.with_worth(result, trial, hypothesis, fit)
+            return under_arithmetic.noted(result, self._arithmetic, trial, hypothesis)
         result = symptoms.described(replace(result, verdict="fail"), trial, fit)
         # PyTorch computes a few ops less exactly than the bound asks. It must pass all the same.
         as_good = result.accuracy is not None and not observation.ratio_violation(dtype_floor=True)
@@ -80,6 +83,7 @@ class Hearing:
             if as_good:
                 return _by_ratio(observation, blank, "PyTorch's own result is outside the bound")
             result = replace(result, details=(*result.details, symptoms.DOUBTFUL_GOLDEN))
+        result = under_arithmetic.noted(result, self._arithmetic, trial, hypothesis)
         if self._explainer is None:
             from opgauge.verdicts.explaining import Explainer  # a run that passes needs no causes
 

@@ -10,9 +10,9 @@ from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.causes.activations import is_beyond_a_quantizer
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import QUANTIZERS, replacing, setting
-from opgauge.numerics.formats import F32, FORMATS, Rounding, half_away, half_up, is_power_of_two
+from opgauge.numerics.formats import F32, FORMATS, Rounding, half_away, half_up
+from opgauge.numerics.requantizing import in_two_steps
 from opgauge.numerics.static import ScaleDown, in_one_step
-from opgauge.numerics.value import MULTIPLIER_ERROR
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Kind, Site
 
@@ -81,23 +81,6 @@ def truncates(clues: Clues) -> Iterator[Edit]:
     return _everywhere("rounds toward zero", np.trunc)
 
 
-def _in_two_steps(shift_rounding: Rounding) -> ScaleDown:
-    def scale_down(low: Array, high: Array, multiplier: Any) -> tuple[Array, Array]:
-        # The multiplier is a fraction from 1/2 to 1, and a power of two: the shift.
-        fraction, exponent = np.frexp(multiplier)
-        shift = np.minimum(exponent, 0)
-        error = ~is_power_of_two(multiplier) * MULTIPLIER_ERROR
-
-        def rounded(steps: Array, side: int) -> Array:
-            product = np.ldexp(np.rint(steps / multiplier) * fraction, exponent - shift)
-            product += side * error * np.abs(product)
-            return shift_rounding(np.ldexp(half_up(product), shift))
-
-        return rounded(low, -1), rounded(high, 1)
-
-    return scale_down
-
-
 def _has_accumulators(site: Site) -> bool:
     """A table or an addition in the same chain is left alone."""
     return site["x"].grid is not None
@@ -117,7 +100,7 @@ def floors(clues: Clues) -> Iterator[Edit]:
     yield from _everywhere("rounds down", np.floor)
     text = "rounds down when it scales an accumulator"
     yield _scaling(text, lambda low, high, multiplier: (np.floor(low), np.floor(high)))
-    yield _scaling("rounds its fixed-point multiply, but not its shift", _in_two_steps(np.floor))
+    yield _scaling("rounds its fixed-point multiply, but not its shift", in_two_steps(np.floor))
 
 
 def _by_lanes(lanes: int, in_vectors: ScaleDown, old: ScaleDown, site: Site) -> ScaleDown:
@@ -129,7 +112,7 @@ def _by_lanes(lanes: int, in_vectors: ScaleDown, old: ScaleDown, site: Site) -> 
     whole = channels < count - count % lanes
 
     def scale_down(low: Array, high: Array, multiplier: Any) -> tuple[Array, Array]:
-        first, rest = (f(low, high, multiplier) for f in (in_vectors, _in_two_steps(half_away)))
+        first, rest = (f(low, high, multiplier) for f in (in_vectors, in_two_steps(half_away)))
         return np.where(whole, first[0], rest[0]), np.where(whole, first[1], rest[1])
 
     return scale_down
@@ -144,10 +127,10 @@ def _by_lanes(lanes: int, in_vectors: ScaleDown, old: ScaleDown, site: Site) -> 
 )
 def double_rounding(clues: Clues) -> Iterator[Edit]:
     text = "rounds after its fixed-point multiply, and again in its shift: halves"
-    yield _scaling(f"{text} away from zero, as gemmlowp does", _in_two_steps(half_away))
-    yield _scaling(f"{text} upward, as NEON's rounding shift does", _in_two_steps(half_up))
+    yield _scaling(f"{text} away from zero, as gemmlowp does", in_two_steps(half_away))
+    yield _scaling(f"{text} upward, as NEON's rounding shift does", in_two_steps(half_up))
     for how, in_vectors in (
-        ("twice, halves upward,", _in_two_steps(half_up)),
+        ("twice, halves upward,", in_two_steps(half_up)),
         ("once", in_one_step),
     ):
         for lanes in (8, 4):

@@ -79,11 +79,12 @@ function(opgauge_add_packages target)
 endfunction()
 
 # opgauge_add_test(<name> PACKAGES <target or path>... COMMAND <target or program> [<argument>...]
-#                  [METHODS ...] [ALLOW ...] [EXPECT <file>] [TIMEOUT <s>] [STRICT] [OPTIONS ...])
+#                  [METHODS ...] [ARITHMETIC <name or file>] [ALLOW ...] [EXPECT <file>]
+#                  [TIMEOUT <s>] [STRICT] [OPTIONS ...])
 function(opgauge_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg
-    "STRICT" "EXPECT;TIMEOUT" "PACKAGES;COMMAND;METHODS;ALLOW;OPTIONS")
-  _opgauge_begin(opgauge_add_test METHODS ALLOW EXPECT TIMEOUT)
+    "STRICT" "ARITHMETIC;EXPECT;TIMEOUT" "PACKAGES;COMMAND;METHODS;ALLOW;OPTIONS")
+  _opgauge_begin(opgauge_add_test METHODS ARITHMETIC ALLOW EXPECT TIMEOUT)
   if(NOT DEFINED arg_PACKAGES OR NOT DEFINED arg_COMMAND)
     message(FATAL_ERROR "opgauge_add_test: give PACKAGES and COMMAND")
   endif()

@@ -107,6 +107,8 @@ function explanation(row, { causes = [], allowed = [], candidates = [], details 
       : h("p.said", [message, ...details].filter(Boolean).map(sentence).join(" ")),
     line("Inputs", inputsAndSizes(more)),
     line("Resolution", resolution(more)),
+    more.arithmetic?.rules.map((rule) => line(`Arithmetic ${more.arithmetic.name}`, rule)),
+    line("Cost of the arithmetic", arithmeticCost(row, more)),
     expected && line(expected.met ? "Known" : "Now passes", `${expected.reason} (${expected.place})`),
     before?.change && line("In the baseline", [before.verdict ?? "absent", ...before.causes].join(", ")),
     line("Larger than in the baseline", before?.growth),
@@ -126,6 +128,12 @@ function resolution({ resolution: share }) {
   if (share === 0) return "0. The outputs must be equal.";
   if (typeof share === "string") return "none. An error of any size could pass.";
   return `${number(share, 2)}. An RMS error below that share of the outputs could pass; a larger one would not.`;
+}
+
+function arithmeticCost(row, { arithmetic }) {
+  if (!arithmetic || row.verdict !== "pass") return null;
+  if (!arithmetic.followed) return "none. The engine computes this method as recorded.";
+  return arithmetic.cost_db != null && `${number(arithmetic.cost_db)} dB more error than eager's.`;
 }
 
 function yardstick({ rule, allowed }) {

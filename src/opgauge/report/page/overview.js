@@ -44,6 +44,7 @@ function drawOutcome() {
       ),
     ),
     report.resolution && h("p.quiet.resolution", report.resolution),
+    report.costs.map((cost) => h("p.quiet.cost", cost)),
     report.gaps.map((gap) => h("p.callout.fail", sign("error"), gap)),
     list(`${plural(report.gone.length, "result")} only in the baseline`, report.gone.map((key) => key.join("  "))),
     list(`${plural(report.unmatched.length, "expectation")} with no method in this run`, report.unmatched),
