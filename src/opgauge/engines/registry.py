@@ -25,6 +25,12 @@ _BUILT_IN = {
         "opgauge.engines.cortex_m:CortexMEngine", "the same C on a Cortex-M4, under QEMU"
     ),
     "int8": _Known("opgauge.engines.int8:Int8Engine", "opgauge's int8 lowering, in PyTorch"),
+    "litert": _Known(
+        "opgauge.engines.tflite.litert:LiteRtEngine",
+        "LiteRT on the CPU, with its XNNPACK delegate",
+        ("litert", "ai_edge_litert"),
+    ),
+    "ncnn": _Known("opgauge.engines.ncnn.engine:NcnnEngine", "ncnn on the CPU", ("ncnn", "ncnn")),
     "onnxruntime": _Known(
         "opgauge.engines.onnxruntime:OnnxRuntimeEngine",
         "ONNX Runtime on the CPU; int4 weights through MatMulNBits",
@@ -37,6 +43,11 @@ _BUILT_IN = {
     ),
     "reference": _Known(
         "opgauge.engines.reference:ReferenceEngine", "opgauge's float64 reference, in NumPy"
+    ),
+    "tflite-micro": _Known(
+        "opgauge.engines.tflite.micro:TfliteMicroEngine",
+        "TFLite Micro's reference kernels, on the host",
+        ("tflite-micro", "ai_edge_litert", "tflite_micro"),
     ),
     "torch": _Known("opgauge.engines.torch:TorchEngine", "PyTorch, replaying the stored graph"),
     "vulkan": _Known("opgauge.engines.vulkan:VulkanEngine", "opgauge's compute shaders"),

@@ -22,6 +22,7 @@ _IMMATERIAL = frozenset(
 )
 # Nor these, while they have the value that does nothing.
 _NEUTRAL = {"alpha": 1, "beta": 1, "dropout_p": 0, "dropout": 0, "approximate": "none"}
+_OF_ANOTHER_DTYPE = ("attn_mask", "index", "indices", "inv_freq", "position_ids")
 
 
 def evaluator(
@@ -59,6 +60,17 @@ def evaluator(
         return [values[tensor.name] for tensor in program.results]
 
     return run
+
+
+def require_one_dtype(op: Operation) -> None:
+    """Declines an op that promotes or converts its operands on the side, as PyTorch's may."""
+    if op.name.startswith(("quantize", "dequantize", "choose_qparams", "to_copy")):
+        return
+    for key, value in op.args.items():
+        for item in value if isinstance(value, list) else [value]:
+            is_tensor = isinstance(item, Tensor | np.ndarray)
+            if is_tensor and key not in _OF_ANOTHER_DTYPE and item.dtype != op.output.dtype:
+                raise Unsupported(f"{op.name} of several dtypes")
 
 
 def _arguments(op: Operation, function: Callable[..., Any]) -> dict[str, Any]:

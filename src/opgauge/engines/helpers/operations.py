@@ -5,7 +5,7 @@ quantization is three more nodes. Here each is an argument of the one `linear`.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -66,11 +66,17 @@ def short_op_name(op: str) -> str:
     return match[1] if match[1] in _TRUE_COPIES else match[1].removesuffix("_copy")
 
 
-def program(method: Method, *, fold: bool = False, dynamic_shapes: bool = False) -> Program:
+def program(
+    method: Method,
+    *,
+    fold: bool | Callable[[Operation], bool] = False,
+    dynamic_shapes: bool = False,
+) -> Program:
     """Raises Unsupported for state, control flow and, unless asked, dynamic shapes.
 
     With `fold`, an op between dequantize and quantize nodes becomes one operation from codes to
-    codes, whose tensors have a `quantization`.
+    codes, whose tensors have a `quantization`. If `fold` is a function, it is shown each such
+    operation, and those that it refuses stay float ops between their DQs and their Q.
     """
     if method.stateful or method.write_backs:
         raise Unsupported("methods that keep state")
@@ -94,7 +100,7 @@ def program(method: Method, *, fold: bool = False, dynamic_shapes: bool = False)
     if not dynamic_shapes and any(-1 in tensor.shape for tensor in (*inputs, *computed)):
         raise Unsupported("dynamic shapes")
     whole = Program(inputs, tuple(reversed(operations)), results)
-    return _folded(whole) if fold else whole
+    return _folded(whole, fold if callable(fold) else lambda op: True) if fold else whole
 
 
 def _operation(node: Node, view: GraphView, needed: set[str]) -> Operation:
@@ -139,7 +145,7 @@ def quantization_of(operation: Operation) -> Quantization:
     return Quantization(scale, zero_point, limits)
 
 
-def _folded(whole: Program) -> Program:
+def _folded(whole: Program, wanted: Callable[[Operation], bool]) -> Program:
     """First each Q and DQ marks its codes. Then each op takes in the DQs before it and its Q."""
     marked = [_with_marked_codes(operation) for operation in whole.operations]
     codes = {op.output.name: op.args["input"] for op in marked if op.name == DEQUANTIZE}
@@ -165,8 +171,10 @@ def _folded(whole: Program) -> Program:
             and floats
             and all(tensor.name in codes for tensor in floats)
         ):
-            taken_in.add(after[0])
-            op = Operation(op.name, {k: coded(v) for k, v in op.args.items()}, after[0].outputs)
+            args = {key: coded(value) for key, value in op.args.items()}
+            if wanted(on_codes := Operation(op.name, args, after[0].outputs)):
+                taken_in.add(after[0])
+                op = on_codes
         folded.append(op)
     kept = []
     for op in reversed(folded):

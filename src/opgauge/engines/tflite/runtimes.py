@@ -1,0 +1,107 @@
+"""Which kernels each runtime has.
+
+A runtime gives the same error for an op that it lacks as for a model that is wrong. So what it
+lacks is listed here, and any error that remains is shown as one.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from opgauge.engines.tflite.graph import Operator, Scaling, Value
+from opgauge.errors import Unsupported
+from opgauge.package.dtypes import short_name
+
+_MAX_RANK = 6
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    kinds: Mapping[str, frozenset[str]]  # by dtype, the operators that take it
+    ranks: Mapping[str, int] = field(default_factory=dict)  # the limits below `_MAX_RANK`
+    # Whether FULLY_CONNECTED takes floats and int8 weights, or int4 blocks.
+    int8_weights: bool = False
+    int4_weights: bool = False
+    # Whether an int8 LOGISTIC or TANH may have any output scale, and not only the standard's.
+    free_output_scales: bool = False
+    micro: bool = False
+
+    def has(self, kind: str, dtype: str) -> bool:
+        return kind in self.kinds.get(dtype, ())
+
+    def require(self, values: Iterable[Value]) -> None:
+        for value in values:
+            if value.ndim > _MAX_RANK:
+                raise Unsupported(f"{self.name} takes at most {_MAX_RANK} axes")
+            if value.operator and (lack := self._lack(value.operator, value)):
+                raise Unsupported(f"{self.name} has no {value.operator.kind} {lack}")
+
+    def _lack(self, made: Operator, result: Value) -> str | None:
+        operands = [value for value in made.inputs if value is not None]
+        typed = [operands[0], result] if made.kind in _CONVERSIONS else [result]
+        for value in typed:
+            if not self.has(made.kind, short_name(value.dtype)):
+                return f"for {short_name(value.dtype)}"
+        if max(value.ndim for value in (*operands, result)) > self.ranks.get(made.kind, _MAX_RANK):
+            return f"for more than {self.ranks[made.kind]} axes"
+        scales = result.scaling.scales.size if isinstance(result.scaling, Scaling) else 1
+        if self.micro and made.kind == "QUANTIZE" and scales > 1:
+            return "with a scale for each row"
+        return None
+
+
+_CONVERSIONS = ("CAST", "QUANTIZE", "DEQUANTIZE")
+
+
+def _kinds(*lists: str, but: str = "") -> frozenset[str]:
+    return frozenset(" ".join(lists).split()) - frozenset(but.split())
+
+
+_MOVES = """BROADCAST_TO CAST CONCATENATION EMBEDDING_LOOKUP GATHER MAXIMUM MINIMUM PAD PADV2
+    RESHAPE SELECT_V2 SLICE STRIDED_SLICE TRANSPOSE"""
+_CODES = "QUANTIZE DEQUANTIZE"
+_INT8 = """ABS ADD AVERAGE_POOL_2D BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D DIV EXP FULLY_CONNECTED
+    GELU HARD_SWISH LEAKY_RELU LOG LOGISTIC MAX_POOL_2D MEAN MUL REDUCE_MAX REDUCE_MIN RELU RSQRT
+    SOFTMAX SQRT SUB SUM TANH TRANSPOSE_CONV"""
+_FLOAT = f"{_INT8} CEIL CONV_3D COS ELU FLOOR LOG_SOFTMAX NEG POW PRELU ROUND SIN SQUARE"
+_HALF = "FLOOR LOGISTIC NEG ROUND TANH"  # in both 16-bit formats
+
+BUILT_IN = Runtime(
+    "LiteRT",
+    {
+        "f32": _kinds(_MOVES, _CODES, _FLOAT),
+        "f16": _kinds(_MOVES, _CODES, _HALF, "ADD COS GELU MUL SIN SOFTMAX"),
+        "bf16": _kinds(_MOVES, _HALF),
+        "int8": _kinds(_MOVES, _CODES, _INT8),
+        "uint8": _kinds(_MOVES, _CODES),
+        "int16": _kinds(_MOVES, _CODES),
+        "int32": _kinds(_MOVES),
+        "bool": _kinds("CAST NOT_EQUAL RESHAPE SLICE TRANSPOSE"),
+    },
+    {"BATCH_MATMUL": 5, "PAD": 5, "PADV2": 5},
+    int8_weights=True,
+    int4_weights=True,
+)
+REFERENCE = replace(BUILT_IN, int4_weights=False)
+
+_NOT_IN_F16 = "CONV_3D LOG_SOFTMAX MAX_POOL_2D POW PRELU TRANSPOSE_CONV"
+XNNPACK = replace(
+    BUILT_IN,
+    kinds={**BUILT_IN.kinds, "f16": _kinds(_MOVES, _CODES, _FLOAT, but=_NOT_IN_F16)},
+    free_output_scales=True,
+)
+
+MICRO = Runtime(
+    "TFLite Micro",
+    {
+        "f32": _kinds(_MOVES, _CODES, _FLOAT, but="CONV_3D GELU POW"),
+        "int8": _kinds(_MOVES, _CODES, _INT8, but="EXP GELU LOG SQRT"),
+        "uint8": _kinds("DEQUANTIZE RESHAPE"),
+        "int16": _kinds(_CODES, "MAXIMUM MINIMUM RESHAPE"),
+        "int32": _kinds("CAST RESHAPE"),
+        "bool": _kinds("CAST NOT_EQUAL RESHAPE"),
+    },
+    dict.fromkeys(("BATCH_MATMUL", "BROADCAST_TO", "PAD", "PADV2", "SLICE", "TRANSPOSE"), 5)
+    | {"PRELU": 4, "STRIDED_SLICE": 4},
+    micro=True,
+)
