@@ -12,12 +12,10 @@ from opgauge.arithmetics import edits, facts
 from opgauge.arithmetics.facts import Facts
 from opgauge.arithmetics.model import Arithmetic, Rule, has_alternatives, statements_of
 from opgauge.package import Method
+from opgauge.reference.choices import ARITHMETIC, AS_RECORDED, DECLARED
 from opgauge.reference.maths import Maths
 from opgauge.reference.planning import Step
 from opgauge.reference.sites import Standing
-
-CHOICE = "arithmetic"
-DECLARED, AS_RECORDED = "declared", "recorded"
 
 
 class Declared:
@@ -41,7 +39,7 @@ class Declared:
             return Standing()
         self.used.update(numbers)
         predicts = not self._predicting.isdisjoint(numbers)
-        follows = predicts and m.choose(CHOICE, (DECLARED, AS_RECORDED)) == DECLARED
+        follows = predicts and m.choose(ARITHMETIC, (DECLARED, AS_RECORDED)) == DECLARED
         stated = statements_of({n: self._rules[n] for n in numbers}, m.choose if follows else None)
         if not follows:
             stated = {key: value for key, value in stated.items() if edits.is_loose(key, value)}

@@ -24,12 +24,12 @@ _RECORDED, _ADDED = "dynamic quantizer", "added quantizer"
 
 
 def of(stated: Mapping[str, Any]) -> Iterator[Edit]:
+    floor = max(stated.get("scale_floor", 0.0), F32.smallest_normal)
     if "activation_quantizer" in stated:
-        yield from _activations(stated["activation_quantizer"])
+        yield from _activations(stated["activation_quantizer"], floor)
     if (how := stated.get("quantize")) is not None:
         yield Edit(f"quantizes as {how!r}", "quantizer", partial(_quantize, how))
-    if (floor := stated.get("scale_floor")) is not None:
-        floor = max(floor, F32.smallest_normal)
+    if "scale_floor" in stated:
         at = (_RECORDED, "chooser")
         yield Edit(f"has the floor {floor!r}", at, lambda q, site: replace(q, floor=floor))
     way, bits = stated.get("requantize", "single"), stated.get("multiplier_bits")
@@ -43,14 +43,19 @@ def of(stated: Mapping[str, Any]) -> Iterator[Edit]:
         )
 
 
-def _activations(how: ActivationQuantizer | None) -> Iterator[Edit]:
-    """It takes the place of the graph's quantizer, if that has one."""
+def _activations(how: ActivationQuantizer | None, floor: float) -> Iterator[Edit]:
+    """It takes the place of the graph's quantizer, if that has one, and else has `floor`."""
     if how is None:
         yield Edit("has no quantizer", _RECORDED, lambda old, site: None)
         return
     change = partial(_dynamic, how)
     yield Edit(f"has {how!r}", _RECORDED, change)
-    yield Edit(f"has {how!r}", _ADDED, change, lambda site: not site["recorded"])
+    yield Edit(
+        f"has {how!r} with the floor {floor!r}",
+        _ADDED,
+        lambda old, site: change(replace(old, floor=floor), site),
+        lambda site: not site["recorded"],
+    )
 
 
 def _dynamic(how: ActivationQuantizer, old: Quantizer, site: Site) -> Quantizer:

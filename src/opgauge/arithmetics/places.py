@@ -56,6 +56,8 @@ GROUPS = {
         *("variance", "variance_plus_eps", "inverse_deviation", "sines", "function_steps"),
     ),
 }
+# Those where a kernel has tensors of the op's dtype.
+STORED = (*GROUPS["inputs"], *GROUPS["operands"], "scales", "bias", "outputs", "state")
 NAMES = (*GROUPS, *PLACES)
 
 

@@ -26,9 +26,10 @@ class Passage:
     casts: Casts
     flushes: bool
     may_flush: bool
+    is_stored: bool = True  # in the dtype, unless it is rounded; other values are in float32
 
     def __call__(self, x: Value, own: Format) -> Value:
-        form = own
+        form = own if self.is_stored or own.bits > F32.bits else F32
         for name, mode in self.casts:
             form = format_of(name, own)
             if mode == EITHER_WAY:
@@ -50,9 +51,10 @@ def _passages(stated: Mapping[str, Any]) -> dict[str, Passage]:
         casts["outputs"] = casts["outputs"] or (Cast(DTYPE, EITHER_WAY),)
     for operand in ("queries", "keys"):  # a kernel that scales them first rounds them only then
         casts[operand] = () if casts[f"scaled_{operand}"] else casts[operand]
-    every = {place: Passage(casts[place], place in flushed, place in maybe) for place in casts}
     return {
-        place: passage for place, passage in every.items() if passage != Passage((), False, False)
+        place: Passage(own, place in flushed, place in maybe, place in places.STORED)
+        for place, own in casts.items()
+        if own or place in flushed or place in maybe
     }
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from opgauge.judge.bound import Fit, distance
 from opgauge.judge.focus import Focus
 from opgauge.judge.trial import Hypothesis, Trial
-from opgauge.reference.choices import Choices, Freedoms
+from opgauge.reference.choices import ARITHMETIC, Choices, Freedoms
 
 _ALL_TRIED = 64  # up to so many combinations
 _FINALISTS = 4  # so many of the closest get their bounds worked out, however far they are
@@ -25,7 +25,7 @@ def count_of(freedoms: Freedoms) -> int:
 
 
 def are_few(freedoms: Freedoms) -> bool:
-    return count_of(freedoms) <= _ALL_TRIED
+    return count_of(freedoms) <= _ALL_TRIED * len(freedoms.get(ARITHMETIC, ("only",)))
 
 
 def settle(trial: Trial, first: Hypothesis) -> tuple[Hypothesis, Fit]:
@@ -33,7 +33,7 @@ def settle(trial: Trial, first: Hypothesis) -> tuple[Hypothesis, Fit]:
     best = last = first
     closest = fit = trial.fit(first)
     tried = {_spelled_out(first.choices, fit.freedoms)}
-    while not fit.holds and len(tried) < min(count_of(fit.freedoms), _limit(fit.freedoms)):
+    while not fit.holds and len(tried) < _most_attempts(fit.freedoms):
         # Whatever fails in the worst part of the last attempt fails as a whole.
         focus = Focus(trial, last, fit)
         untried = [h for h in closest_first(focus, last) if h.choices not in tried]
@@ -56,7 +56,20 @@ def closest_first(
     focus: Focus, hypothesis: Hypothesis, exhaustive: bool = True
 ) -> list[Hypothesis]:
     """`hypothesis` under other choices: under all, if they are few and that is asked for."""
-    freedoms = focus.fit(hypothesis, rough=True).freedoms
+    starts = [hypothesis]
+    # The other choices differ with a declared arithmetic and without, so each gets its own search.
+    if options := focus.fit(hypothesis, rough=True).freedoms.get(ARITHMETIC):
+        starts = [hypothesis.under(hypothesis.choices.choosing({ARITHMETIC: o})) for o in options]
+    scores = {c: s for start in starts for c, s in _scores(focus, start, exhaustive).items()}
+    return [hypothesis.under(choices) for choices in sorted(scores, key=scores.__getitem__)]
+
+
+def _scores(
+    focus: Focus, hypothesis: Hypothesis, exhaustive: bool
+) -> dict[Choices, tuple[float, float]]:
+    freedoms = dict(focus.fit(hypothesis, rough=True).freedoms)
+    if ARITHMETIC in freedoms:
+        freedoms[ARITHMETIC] = (hypothesis.choices.option(ARITHMETIC, freedoms[ARITHMETIC]),)
     start = _spelled_out(hypothesis.choices, freedoms)
     scores: dict[Choices, tuple[float, float]] = {}
 
@@ -82,11 +95,13 @@ def closest_first(
                     here = closest([here, *(here.choosing({name: option}) for option in options)])
                 if here == before:
                     break
-    return [hypothesis.under(choices) for choices in sorted(scores, key=scores.__getitem__)]
+    return scores
 
 
-def _limit(freedoms: Freedoms) -> int:
-    return _ALL_TRIED if are_few(freedoms) else _ATTEMPTS
+def _most_attempts(freedoms: Freedoms) -> int:
+    if not are_few(freedoms):
+        return _ATTEMPTS
+    return _ALL_TRIED if ARITHMETIC in freedoms else count_of(freedoms)
 
 
 def _spelled_out(choices: Choices, freedoms: Freedoms) -> Choices:

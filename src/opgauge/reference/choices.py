@@ -13,6 +13,8 @@ from typing import TypeAlias
 Freedoms: TypeAlias = Mapping[str, tuple[str, ...]]
 
 ROUNDED, UNROUNDED = "rounded", "unrounded"
+# Under a declared arithmetic, one choice is whether the engine follows it at all.
+ARITHMETIC, DECLARED, AS_RECORDED = "arithmetic", "declared", "recorded"
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
-from opgauge.arithmetics.declared import AS_RECORDED, CHOICE, DECLARED
 from opgauge.arithmetics.model import Arithmetic
 from opgauge.judge import resolution
 from opgauge.judge.trial import Hypothesis, Trial
+from opgauge.reference.choices import ARITHMETIC, AS_RECORDED, DECLARED
 from opgauge.results import Accuracy, ArithmeticUse, Result
 
 _LEAST_ERROR = 2.0**-25  # about that of a result that is rightly rounded to float32
@@ -16,13 +16,13 @@ def noted(result: Result, arithmetic: Arithmetic, trial: Trial, fitted: Hypothes
     if trial.declared is None or not trial.declared.used:
         return result
     rules = tuple(str(arithmetic.all_rules[number]) for number in sorted(trial.declared.used))
-    followed = fitted.choices.option(CHOICE, (DECLARED, AS_RECORDED)) == DECLARED
+    followed = fitted.choices.option(ARITHMETIC, (DECLARED, AS_RECORDED)) == DECLARED
     result = replace(result, arithmetic=ArithmeticUse(arithmetic.name, rules, followed))
     if result.verdict != "pass":
         return result
     result = replace(result, accuracy=trial.observation.accuracy())
     if followed and trial.declared.predicts:
-        recorded = fitted.under(fitted.choices.choosing({CHOICE: AS_RECORDED}))
+        recorded = fitted.under(fitted.choices.choosing({ARITHMETIC: AS_RECORDED}))
         if looks := resolution.plainly_wrong(trial, trial.fit(recorded, rough=True)):
             message = f"the outputs are {looks}, and on this data the arithmetic gives that too"
             return replace(result, verdict="inconclusive", message=message)
