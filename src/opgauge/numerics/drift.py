@@ -7,7 +7,7 @@ to lanes. So the partial sums are estimated from the sums of some runs and of so
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,21 +36,29 @@ def _one_sign(x: Array, w: Array) -> Array:
     return largest
 
 
-def _partial_sums(terms: Terms, operands: Format) -> tuple[Array, Array]:
-    """How large they are at most, and the sum of the sizes of all terms."""
-    # A tensor core aligns a denormal operand as if it were the smallest normal number.
-    x, w = (
-        np.where(a == 0, 0.0, np.maximum(np.abs(a), operands.smallest_normal))
-        for a in (terms.x, terms.w)
-    )
-    likely = _one_sign(terms.x, terms.w) + _WANDER * np.sqrt(times(x * x, w * w))
-    sizes = times(x, w)
-    return np.minimum(likely, sizes) + np.abs(terms.start), sizes + np.abs(terms.start)
+class _PartialSums(NamedTuple):
+    """Their sizes, with the bias."""
+
+    largest: Array
+    typical: Array  # a root mean square
+    all_terms: Array  # the sum of the terms' sizes
+
+
+def _partial_sums(terms: Terms, least: float) -> _PartialSums:
+    """An operand counts as at least `least`, unless it is zero."""
+    x, w = (np.where(a == 0, 0.0, np.maximum(np.abs(a), least)) for a in (terms.x, terms.w))
+    sizes, spread = times(x, w), np.sqrt(times(x * x, w * w))
+    one_sign, total = _one_sign(terms.x, terms.w), times(terms.x, terms.w)
+    largest = np.minimum(one_sign + _WANDER * spread, sizes)
+    # Two large terms that cancel may hold the sum at spread / sqrt(2) all the way.
+    typical = np.hypot(total, 0.75 * spread) + np.maximum(one_sign - _BY_CHANCE * spread, 0)
+    start = np.abs(terms.start)
+    return _PartialSums(largest + start, np.minimum(typical, largest) + start, sizes + start)
 
 
 def _without_outliers(a: Array) -> Array:
     limit = _OUTLIER * np.abs(a).sum(-1, keepdims=True) / np.maximum(_nonzeros(a), 1)
-    return np.clip(a, -limit, limit)
+    return np.where(np.abs(a) > limit, 0.0, a)
 
 
 def _nonzeros(a: Array) -> Any:
@@ -68,7 +76,9 @@ def in_any_order(adder: Adder, operands: Format, total: Value, terms: Terms) -> 
     """`total`, which has the bound of float32 to nearest, with what `adder` may add to that."""
     if total.rough or not terms.count:
         return total
-    largest, sizes = _partial_sums(terms, operands)
+    # A tensor core aligns a denormal operand as if it were the smallest normal number.
+    least = operands.smallest_normal if adder.alignment else 0.0
+    largest, typical, sizes = _partial_sums(terms, least)
     count = _nonzeros(terms.x) + 1  # adding zero is exact
     blocks = np.minimum(count, -(-terms.count // adder.block) + 1) + (not adder.fused)
     # The partial sums that the terms meet, added up. A promoted part starts again from zero.
@@ -83,7 +93,7 @@ def in_any_order(adder: Adder, operands: Format, total: Value, terms: Terms) -> 
         slack += 2 * worst
     elif form.bits < F32.bits:
         slack += np.minimum(worst, 2 * _trend(terms))
-        sigma = sigma + worst / np.sqrt(3 * blocks)
+        sigma = sigma + np.nan_to_num(worst * typical / largest) / np.sqrt(3 * blocks)
     slack += count * form.ulp(np.zeros(1))
     slack = np.where(largest > form.largest, np.inf, slack)
     return replace(total.widened(slack), sigma=cleaned(sigma, total.center))
