@@ -30,6 +30,9 @@ class Stranger:
             raise Unsupported(f"no kernel for {min(unknown)}")
         return partial(self._run, method)
 
+    def kernel(self, method, node, *given):
+        return Kernel(self, *given)
+
     def _run(self, method, *inputs):
         values = {name: method.constant(name) for name in method.constants}
         values.update(zip(method.graph.inputs, inputs, strict=True))
@@ -65,7 +68,7 @@ class Stranger:
 
         first = next(node.refs())
         given = values[method.graph.inputs[0]]
-        kernel = Kernel(self, hooks, dtype_of(first), first in method.constants, given)
+        kernel = self.kernel(method, node, hooks, dtype_of(first), first in method.constants, given)
         outputs = OPS[node.op](kernel, *(read(*arg) for arg in enumerate(node.args.values())))
         outputs = outputs if isinstance(outputs, tuple) else [outputs]
         names = list(node.defines())

@@ -1,0 +1,10 @@
+"""Simulated accelerators: engines in plain NumPy that compute in another precision on purpose.
+
+They test the fingerprint, and so share no code with the reference or with the arithmetics.
+"""
+
+from tests.support.simulated.drawing import draw
+from tests.support.simulated.engine import Accelerator, Switch
+from tests.support.simulated.units import Blocks, Cast, Codes, Unit
+
+__all__ = ["Accelerator", "Blocks", "Cast", "Codes", "Switch", "Unit", "draw"]
