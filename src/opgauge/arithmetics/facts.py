@@ -11,7 +11,7 @@ from opgauge.reference.planning import ComputedWeight, Step
 from opgauge.reference.stored import DEQUANTIZE_PER_TENSOR
 from opgauge.reference.weights import Weight
 
-SIZES = ("M", "N", "K", "rank", "axis", "kernel", "stride", "groups")
+SIZES = ("M", "N", "K", "rank", "axis", "kernel", "stride", "groups", "channels")
 
 _MATMULS = ("mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addbmm", "addmv", "einsum")
 _ALSO = {
@@ -126,10 +126,9 @@ def _of_convolution(step: Step, x: tuple[int, ...], weight: tuple[int, ...]) -> 
     n, channels = weight[:2]
     if step.arguments["transposed"]:
         n, channels = channels * groups, n // groups
-    sizes = {"N": n, "K": channels * math.prod(kernel), "groups": groups}
+    sizes = {"N": n, "K": channels * math.prod(kernel), "groups": groups, "channels": channels}
     sizes["stride"] = max(step.arguments["stride"], default=1)
-    if len(set(kernel)) == 1:
-        sizes["kernel"] = kernel[0]
+    sizes["kernel"] = kernel[0] if len(set(kernel)) == 1 else 0
     result = step.specs[0].shape if step.specs[0] else (None,)
     if all(isinstance(size, int) for size in result):
         sizes["M"] = math.prod(result) // max(n, 1)  # type: ignore[arg-type]

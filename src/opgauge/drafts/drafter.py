@@ -23,6 +23,11 @@ class Draft(NamedTuple):
     scheme: str
     method: Method
     inputs: list[Array]
+    further_inputs: tuple[list[Array], ...] = ()  # of more calls, with the same shapes
+
+    @property
+    def calls(self) -> list[list[Array]]:
+        return [self.inputs, *self.further_inputs]
 
     @property
     def package(self) -> str:

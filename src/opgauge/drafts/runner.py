@@ -15,13 +15,13 @@ from opgauge.judge.observation import NoOutputs, Outcome
 from opgauge.package import Call, Package, SampleSet, write_package
 
 
-def blank_call(draft: Draft) -> Call:
+def blank_call(draft: Draft, number: int = 0) -> Call:
     """With zeros for outputs, which tell their dtypes and shapes."""
     method = draft.method
     specs = (method.graph.specs[name] for name in method.results)
     outputs = [np.zeros(cast("tuple[int, ...]", spec.shape), spec.dtype) for spec in specs]
-    keys = [f"samples[0].calls[0].out[{number}]" for number in range(len(outputs))]
-    return Call(method.name, draft.inputs, outputs, output_keys=keys)
+    keys = [f"samples[{number}].calls[0].out[{n}]" for n in range(len(outputs))]
+    return Call(method.name, draft.calls[number], outputs, output_keys=keys)
 
 
 class Runner:
@@ -54,7 +54,7 @@ class Runner:
         """
         for _, neighbours in itertools.groupby(drafts, lambda draft: draft.package):
             if isinstance(self.provider, IsolatedEngine):
-                yield from self.provider.call_each([(d.method, d.inputs) for d in neighbours])
+                yield from self.provider.call_each([(d.method, d.calls) for d in neighbours])
             else:
                 yield from self._from_program(list(neighbours))
 
@@ -75,7 +75,7 @@ class Runner:
         names = [draft.method.name for draft in drafts]
         with tempfile.TemporaryDirectory(prefix="opgauge-") as folder:
             path = Path(folder, f"{drafts[0].package}.ptn")
-            samples = SampleSet([[blank_call(draft)] for draft in drafts])
+            samples = SampleSet([[blank_call(d, n)] for d in drafts for n in range(len(d.calls))])
             write_package(path, [draft.method for draft in drafts], {"golden": samples})
             found = self.provider.outcomes(Package(path), names, Path(folder, "0"), lambda: None)
             return [found[name] for name in names]

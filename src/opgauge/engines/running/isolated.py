@@ -61,8 +61,10 @@ class IsolatedEngine:
                 on_method()
         return spool
 
-    def call_each(self, calls: Sequence[tuple[Method, Sequence[Array]]]) -> Iterator[Outcome]:
-        """Run methods that no package holds, each on its inputs. The worker runs ahead of us."""
+    def call_each(
+        self, calls: Sequence[tuple[Method, Sequence[Sequence[Array]]]]
+    ) -> Iterator[Outcome]:
+        """Run methods that no package holds, each on its calls. The worker runs ahead of us."""
         self.start()
         if self.prepares:
             self._prepare("prepare", [method for method, _ in calls], "a batch", lambda: None)

@@ -51,12 +51,14 @@ def run_method(engine: Engine, package: Package, name: str) -> NotedOutputs:
     return _noted(outputs, kernels[name])
 
 
-def _call_once(engine: Engine, method: Method, inputs: Sequence[Array]) -> NotedOutputs:
-    """For a method that no package holds."""
-    kernel = engine.load(method)
-    if reset := getattr(engine, "reset", None):
-        reset()
-    return _noted(NotedOutputs([_arrays(kernel(*map(np.array, inputs)))]), kernel)
+def _call_with(engine: Engine, method: Method, calls: Sequence[Sequence[Array]]) -> NotedOutputs:
+    """For a method that no package holds. `calls` has the inputs of each."""
+    kernel, outputs = engine.load(method), NotedOutputs()
+    for inputs in calls:
+        if reset := getattr(engine, "reset", None):
+            reset()
+        outputs.append(_arrays(kernel(*map(np.array, inputs))))
+    return _noted(outputs, kernel)
 
 
 def _noted(outputs: NotedOutputs, kernel: Kernel) -> NotedOutputs:
@@ -139,7 +141,7 @@ def main() -> None:
                 parent.send(_prepare(engine, methods, partial(parent.send, None)))
             case "call", calls:
                 for call in calls:
-                    parent.send(_outcome(partial(_call_once, engine, *call)))
+                    parent.send(_outcome(partial(_call_with, engine, *call)))
 
 
 if __name__ == "__main__":
