@@ -43,7 +43,7 @@ class Declared:
         stated = statements_of({n: self._rules[n] for n in numbers}, m.choose if follows else None)
         if not follows:
             stated = {key: value for key, value in stated.items() if edits.is_loose(key, value)}
-        key = step.op, tuple(stated.items())
+        key = step, tuple(stated.items())
         if key not in self._standing:
             self._standing[key] = edits.standing(stated, step)
         return self._standing[key]

@@ -30,10 +30,11 @@ class Accumulator:
     lanes: int = entry(1, whole(1, 256))
     fused: bool = entry(True, flag)  # whether a product goes unrounded into its sum
     bias: str = entry("last", entries.word("place for the bias", ("first", "last")))
+    taps: str = entry("by rows", entries.word("order of taps", ("by rows", "by columns", "inner")))
 
     def __post_init__(self) -> None:
-        if self.order == "any" and (self.lanes > 1 or self.bias == "first"):
-            raise Slip('lanes and the place of the bias need order = "in turn"')
+        if self.order == "any" and (self.lanes, self.bias, self.taps) != (1, "last", "by rows"):
+            raise Slip('lanes, bias and taps need order = "in turn"')
         if self.order != "any" and (self.alignment or self.rounding == EITHER_WAY):
             raise Slip("a sum that is aligned, or rounds either way, is held in any order", "order")
 
@@ -48,6 +49,7 @@ class Accumulator:
         parts += [f"moved to float32 every {self.promote} terms"] if self.promote else []
         parts += [f"in {self.lanes} lanes"] if self.lanes > 1 else []
         parts += ["in turn"] if self.order != "any" else []
+        parts += [f"taps {self.taps}"] if self.taps != "by rows" else []
         parts += [] if self.fused else ["with rounded products"]
         return ", ".join([*parts, *(["from the bias"] if self.bias == "first" else [])])
 

@@ -1,10 +1,11 @@
 """Accumulators other than float32 to nearest, bit for bit. `drift.py` bounds them in any order."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from opgauge.numerics.dot import Terms, in_blocks
+from opgauge.numerics.dot import in_blocks
 from opgauge.numerics.formats import DTYPES, F32, Format, Rounding
 from opgauge.numerics.value import Value, enclosing
 from opgauge.package.dtypes import Array
@@ -23,6 +24,7 @@ class Adder(NamedTuple):
     promote: int | None = None  # so many are summed from zero, and then added in float32
     lanes: int = 1  # term k goes to lane k % lanes, and the lanes are added at the end
     fused: bool = True  # whether a product goes unrounded into its sum
+    emulated: bool = False  # whether each sum is rounded to float32 first
 
 
 def dot(adder: Adder, a: Array, b: Array, start: Array, formats: tuple[Format, Format]) -> Array:
@@ -52,7 +54,9 @@ def summed(adder: Adder, products: Array, start: Array, exponents: Array | None 
         return quick
     for first in range(0, products.shape[-1], adder.block):
         block = np.s_[..., first : first + adder.block]
-        if exponents is None:
+        if adder.emulated:
+            total = adder.format.round(F32.round(total + products[block].sum(-1)), adder.rounding)
+        elif exponents is None:
             total = adder.format.round(_sticky_sum(total, products[block]), adder.rounding)
         else:
             total = _aligned_sum(adder, total, products[block], exponents[block])
@@ -103,19 +107,26 @@ def _aligned_sum(adder: Adder, total: Array, products: Array, exponents: Array) 
     return kept.round((np.trunc(terms / place) * place).sum(-1), adder.rounding)
 
 
-def in_turn(adder: Adder, bias_first: bool, total: Value, terms: Terms) -> Value:
-    """Rounding is monotonic, so the sums of the lowest and the highest terms enclose any other."""
-    x, w, bias = terms.left.value, terms.right.value, terms.bias
+def in_turn(
+    adder: Adder, x: Value, w: Value, bias: Value | None, bias_first: bool, total: Value
+) -> Value:
+    """In place of `total`, which is x [..., M, K] times w [..., N, K], plus the bias.
+
+    Rounding is monotonic, so the sums of the lowest and the highest terms enclose any other.
+    """
     start = bias if bias is not None and bias_first else total.like(np.zeros(()))
     sides = (0,) if x.exact and w.exact and start.exact else (-1, 1)
-    shape, count = total.center.shape, max(total.center.size * terms.count // _AT_ONCE, 1)
+    shape, count = total.center.shape, max(total.center.size * x.shape[-1] // _AT_ONCE, 1)
     sums = []
-    for side in sides:
+    # A processor without arithmetic in a narrow format adds in float32, and rounds again.
+    is_narrow = adder.format.bits < F32.bits and adder.fused and not total.rough
+    ways = [adder, adder._replace(emulated=True)] if is_narrow else [adder]
+    for side, way in itertools.product(sides, ways):
         starts = np.broadcast_to(adder.format.round(start.center + side * start.margin), shape)
         rows = np.array_split(np.arange(shape[-2]), max(min(count, shape[-2]), 1))
-        parts = (summed(adder, _products(x[..., r, :], w, side), starts[..., r, :]) for r in rows)
+        parts = (summed(way, _products(x[..., r, :], w, side), starts[..., r, :]) for r in rows)
         sums.append(np.concatenate(list(parts), -2))
-    y = total.like(sums[0]) if len(sums) == 1 else enclosing(sums[0], total.dtype, sums[1])
+    y = total.like(sums[0]) if len(sums) == 1 else enclosing(sums[0], total.dtype, *sums)
     return y if bias is None or bias_first else y + bias
 
 

@@ -15,7 +15,7 @@ from opgauge.judge.choices import are_few, settle
 from opgauge.judge.observation import Observation
 from opgauge.judge.trial import Hypothesis, Trial
 from opgauge.package.dtypes import describe, is_float
-from opgauge.reference.choices import Choices
+from opgauge.reference.choices import ARITHMETIC, DECLARED, Choices
 from opgauge.results import Result, Rule
 from opgauge.verdicts import under_arithmetic
 
@@ -104,7 +104,7 @@ class Hearing:
                 return habit, fit
         hypothesis, fit = settle(trial, Hypothesis())
         if fit.holds and fit.freedoms:
-            self._habits[dtype] = hypothesis.choices
+            self._habits[dtype] = hypothesis.choices.choosing({ARITHMETIC: DECLARED})
         return hypothesis, fit
 
 
