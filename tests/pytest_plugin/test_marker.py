@@ -189,3 +189,14 @@ def test_the_manuals_tests_pass_and_one_selected_test_gets_its_cause(run, tmp_pa
     assert found["test_the_bound_rule_applies[linear_int4wo_g32-small_f32]"] == "passed"
     assert snippets("pytest.md", "text")[0] in found["test_swapped[linear_int4wo_g32-small_f32]"]
     assert not [name for name in found if "decode" in name or "bf16" in name]
+
+
+def test_an_arithmetic_is_found_beside_the_test(run, tmp_path):
+    negations(tmp_path / "tests/p.ptn", ["good"])
+    (tmp_path / "tests/npu.toml").write_text('[[rule]]\nrounding = "either way"\n')
+    source = """
+@pytest.mark.opgauge(".", engine=Moody, arithmetic="npu.toml")
+def test_it(opgauge_result):
+    assert opgauge_result.arithmetic.name == "npu"
+"""
+    assert run(MOODY + source, status=0)["test_it[p-good]"] == "passed"

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import opgauge
 from opgauge.report import html
-from opgauge.results import Expected, LayerCost, Origin
+from opgauge.results import ArithmeticUse, Expected, LayerCost, Origin
 from tests.support.browser import chromium, find_chromium
 from tests.support.helpers import edited, judge, linear_package
 from tests.support.large_report import hardest_report
@@ -230,3 +230,11 @@ def test_a_heat_map_that_must_shrink_keeps_its_tail(visit, run, monkeypatch):
     expect(page.locator(".heat figcaption")).to_contain_text("worst of 2 rows × 4 columns")  # noqa: RUF001
     slashes = re.findall(r"M(\d+)\.2 (\d+)", page.locator(".marks").get_attribute("d"))
     assert sorted(slashes) == [("10", str(y)) for y in range(4)]
+
+
+def test_the_cost_of_an_arithmetic_is_shown(visit):
+    use = ArithmeticUse("npu", ("linear: operands rounded to bf16",), cost_db=48.0)
+    page = visit(report(result("odd_f32", arithmetic=use)))
+    expect(page.locator("#outcome")).to_contain_text("npu costs accuracy: median 48 dB")
+    expect(page.locator("#detail")).to_contain_text("npu: linear: operands rounded to bf16")
+    expect(page.locator("#detail")).to_contain_text("48 dB more error than eager's")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from opgauge.arithmetics.files import arithmetic, from_toml
 from opgauge.package.dtypes import BF16, F16, F32, F64
@@ -50,6 +51,20 @@ def in_blocks_of_int8(x, size=32):
     parts = blocks(x, size)
     scales = np.maximum(np.abs(parts).max(-1, keepdims=True) / np.float32(127), 1e-37)
     return (np.rint(parts / scales) * scales).reshape(*x.shape[:-1], -1)[..., : x.shape[-1]]
+
+
+def winograd(image, filters, tile):
+    """F(tile, 3) in float32, from polynomials at the usual points. The tiles must fill the image."""
+    points, size = np.array([0, 1, -1, 2, -2, 0.5, -0.5][: tile + 1]), tile + 2
+
+    def values(terms):  # at each point, and at infinity
+        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
+
+    a, g, b = (m.astype(F32) for m in (values(tile), values(3), np.linalg.inv(values(size))))
+    tiles = sliding_window_view(image, (size, size), (1, 2))[:, ::tile, ::tile]
+    products = (g @ filters @ g.T)[:, :, None, None] * (b.T @ tiles @ b)
+    y = (a.T @ products.sum(1) @ a).swapaxes(2, 3)
+    return y.reshape(len(filters), y.shape[1] * tile, -1)
 
 
 def summing(function):

@@ -1,7 +1,7 @@
 """Results that no engine gave, for the tests of what is done with them."""
 
 import opgauge
-from opgauge.results import Element, Finding
+from opgauge.results import ArithmeticUse, Element, Finding
 
 HOSTILE = "</script><img src=x onerror=alert(1)>]]>&amp; \"'$index [b]\x1b[2J\x00\u202e\ud800"
 
@@ -48,5 +48,6 @@ def hostile_report():
     texts = dict.fromkeys(["engine", "package", "message", "note", "rerun", "fallback"], HOSTILE)
     allowed = (Finding("divides", "convention", HOSTILE, HOSTILE),)
     places = {"inputs": (HOSTILE,), "sizes": {HOSTILE: 1}, "allowed": allowed}
+    places["arithmetic"] = ArithmeticUse(HOSTILE, (HOSTILE,), cost_db=3.0)
     failing = result(HOSTILE, "fail", details=(HOSTILE,), **places, **texts)
     return report(failing, result("b", "error", **texts), engines={HOSTILE: {HOSTILE: HOSTILE}})

@@ -125,5 +125,6 @@ class Condition:
         return [o.written if isinstance(o, Span) else o for o in self.options]
 
     def __str__(self) -> str:
-        listed = " or ".join(map(str, self.written))
-        return f"{self.key} = {listed}" if self.key in facts.SIZES else listed
+        if self.key in facts.SIZES:
+            return f"{self.key} = {' or '.join(map(str, self.written))}"
+        return "/".join(self.written)

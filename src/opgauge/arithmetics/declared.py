@@ -23,6 +23,7 @@ class Declared:
         self._rules, self._method = arithmetic.all_rules, method
         self.used: set[int] = set()  # the numbers of the rules that hold for some node
         self._predicting = {n for n, rule in enumerate(self._rules) if _predicts(rule)}
+        self._finder = facts.FactFinder(method)
         self._producers: dict[str, Step] = {}
         self._facts: dict[Step, Facts] = {}  # in the evaluation that is under way
         self._holding: dict[object, tuple[Facts, list[int]]] = {}
@@ -40,7 +41,9 @@ class Declared:
         self.used.update(numbers)
         predicts = not self._predicting.isdisjoint(numbers)
         follows = predicts and m.choose(ARITHMETIC, (DECLARED, AS_RECORDED)) == DECLARED
-        stated = statements_of({n: self._rules[n] for n in numbers}, m.choose if follows else None)
+        stated = statements_of(
+            {n: self._rules[n] for n in numbers}, m.choose if follows else None, step.name
+        )
         if not follows:
             stated = {key: value for key, value in stated.items() if edits.is_loose(key, value)}
         key = step, tuple(stated.items())
@@ -57,11 +60,11 @@ class Declared:
             return specs[name].shape if fixed else getattr(values[name], "shape", ())
 
         self._producers.update(dict.fromkeys(step.outputs, step))
-        owner = facts.owner_of(step, self._producers)
-        inherited = None if owner is step else self._facts[owner]
+        owner = facts.fused_into(step, self._producers)
+        inherited = self._facts[owner] if owner and self._facts[owner].scheme == "int8" else None
         key = step, *(tuple(shape_of(name)) for name in step.inputs), id(inherited)
         if key not in self._holding:
-            node = inherited or facts.of_node(step, self._method, m.scope.format.name, shape_of)
+            node = inherited or self._finder.of_node(step, m.scope.format.name, shape_of)
             self._holding[key] = node, [n for n, r in enumerate(self._rules) if r.holds_for(node)]
         self._facts[step], numbers = self._holding[key]
         return numbers

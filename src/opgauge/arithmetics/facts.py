@@ -1,5 +1,6 @@
 """What a rule's conditions can ask about a node: its op, scheme, dtype and sizes."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -45,57 +46,56 @@ def op_names() -> list[str]:
     return sorted({*(name for op in own for name in _names(op)), *_CONVOLUTIONS})
 
 
-def of_node(step: Step, method: Method, dtype: str, shape_of: Callable[[str], Any]) -> Facts:
-    """`shape_of` gives the whole shape of one of the step's inputs."""
-    shapes = {
-        key: tuple(a.shape if isinstance(a, Weight) else shape_of(a.name))
-        for key, a in step.arguments.items()
-        if isinstance(a, Weight | Ref | ComputedWeight)
-    }
-    ops = _names(step.op)
-    if "convolution" in ops:
-        kind = "_transpose" if step.arguments["transposed"] else ""
-        ops.add(f"conv{kind}{len(shapes['weight']) - 2}d")
-    return Facts(frozenset(ops), _scheme(step, method), dtype, _sizes(step, ops, shapes))
+class FactFinder:
+    """For the nodes of one method."""
+
+    def __init__(self, method: Method) -> None:
+        # What a recorded scale has decoded: the constants of w8a32 or int8, and activations.
+        self._stored: set[str] = set()
+        self._coded: set[str] = set()
+        self._reads = {node.name: set(node.refs()) for node in method.graph.nodes}
+        for node in method.graph.nodes:
+            if node.op == DEQUANTIZE_PER_TENSOR:
+                is_stored = not self._reads[node.name].isdisjoint(method.constants)
+                (self._stored if is_stored else self._coded).update(node.defines())
+
+    def of_node(self, step: Step, dtype: str, shape_of: Callable[[str], Any]) -> Facts:
+        """`shape_of` gives the whole shape of one of the step's inputs."""
+        shapes = {
+            key: tuple(a.shape if isinstance(a, Weight) else shape_of(a.name))
+            for key, a in step.arguments.items()
+            if isinstance(a, Weight | Ref | ComputedWeight)
+        }
+        ops, sizes = _names(step.op), {}
+        # Arguments that make no sense are for the formula to refuse.
+        with contextlib.suppress(ArithmeticError, LookupError, TypeError, ValueError):
+            if "convolution" in ops:
+                kind = "_transpose" if step.arguments["transposed"] else ""
+                ops.add(f"conv{kind}{len(shapes['weight']) - 2}d")
+            sizes = _sizes(step, ops, shapes)
+        return Facts(frozenset(ops), self._scheme(step), dtype, sizes)
+
+    def _scheme(self, step: Step) -> str:
+        reads = self._reads[step.name]
+        if step.op.startswith("static.") or reads & self._coded:
+            return "int8"
+        if reads & self._stored:
+            return "w8a32"
+        weight = next((a.packed for a in step.arguments.values() if isinstance(a, Weight)), None)
+        if weight is None:
+            return "float"
+        by_channel = weight.bits == 8 and weight.group_size == weight.shape[1]
+        groups = "" if by_channel else f"_g{weight.group_size}"
+        is_dynamic = step.arguments.get("quantizer") is not None
+        return f"8da{weight.bits}w{groups}" if is_dynamic else f"int{weight.bits}wo{groups}"
 
 
-def owner_of(step: Step, producers: Mapping[str, Step]) -> Step:
-    """A requantization belongs to the op whose result it takes to codes."""
-    owner = step
-    while owner.op == "static.requantize" or (owner is not step and _names(owner.op) & _CLAMPS):
-        source = producers.get(owner.inputs[0])
-        if source is None or source.is_quantization:
-            break
-        owner = source
-    return owner
-
-
-def _scheme(step: Step, method: Method) -> str:
-    weight = next((a.packed for a in step.arguments.values() if isinstance(a, Weight)), None)
-    dequantized = {
-        name for node in method.graph.nodes if node.op == DEQUANTIZE_PER_TENSOR
-        for name in node.defines()
-    }  # fmt: skip
-    if step.op.startswith("static.") or _reads_codes(step, method):
-        return "int8"
-    if weight is None:
-        return "w8a32" if dequantized.intersection(step.inputs) else "float"
-    groups = f"_g{weight.group_size}" if weight.group_size < weight.shape[1] else ""
-    groups = groups if weight.bits == 8 else f"_g{weight.group_size}"
-    if step.arguments.get("quantizer") is not None:
-        return f"8da{weight.bits}w{groups}"
-    node = next(node for node in method.graph.nodes if node.name == step.name)
-    return "w8a32" if dequantized.intersection(node.refs()) else f"int{weight.bits}wo{groups}"
-
-
-def _reads_codes(step: Step, method: Method) -> bool:
-    """Whether it reads activations that were dequantized with a recorded scale."""
-    return any(
-        node.op == DEQUANTIZE_PER_TENSOR
-        and not method.constants.keys() & set(node.refs())
-        and not set(step.inputs).isdisjoint(node.defines())
-        for node in method.graph.nodes
-    )
+def fused_into(step: Step, producers: Mapping[str, Step]) -> Step | None:
+    """The op that an integer kernel would do this step as a part of: a clamp, a requantization."""
+    if step.op != "static.requantize" and _names(step.op).isdisjoint(_CLAMPS):
+        return None
+    source = producers.get(step.inputs[0]) if step.inputs else None
+    return None if source is None or source.is_quantization else source
 
 
 def _sizes(step: Step, ops: set[str], shapes: dict[str, tuple[int, ...]]) -> dict[str, int]:

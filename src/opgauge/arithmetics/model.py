@@ -28,7 +28,7 @@ RULE_KEYS = (*conditions.READERS, *_TABLES, *_PLAIN, "optional", "note")
 class Rule:
     conditions: tuple[Condition, ...] = ()
     statements: tuple[tuple[str, Any], ...] = ()  # by their keys, such as "round.weights"
-    optional: bool = False  # whether a method may do without it
+    optional: bool = False  # whether a node may do without it
     note: str = ""
 
     @classmethod
@@ -108,14 +108,16 @@ def has_alternatives(key: str) -> bool:
 
 
 def statements_of(
-    rules: Mapping[int, Rule], choose: Callable[[str, tuple[str, ...]], str] | None = None
+    rules: Mapping[int, Rule],
+    choose: Callable[[str, tuple[str, ...]], str] | None = None,
+    node: str = "",
 ) -> dict[str, Any]:
     """The last word on each key. `choose` picks among what is open; by default, the first."""
     choose = choose or (lambda name, options: options[0])
     last: dict[str, tuple[str, Any]] = {}
     for number, rule in rules.items():
         label = f"rule {number + 1}"
-        if rule.optional and choose(label, ("followed", "not followed")) != "followed":
+        if rule.optional and choose(f"{label} in {node}", ("followed", "skipped")) == "skipped":
             continue
         # Within a rule, a single place overrides its group, wherever it stands.
         for key, value in sorted(rule.statements, key=lambda s: s[0] not in _GROUP_KEYS):

@@ -130,8 +130,9 @@ class Key(NamedTuple):
 
 def _rounding(place: str) -> Key:
     def say(options: tuple[roundings.Casts, ...]) -> str:
-        ways = (f"rounded to {roundings.spelled(o)}" if o else "not rounded" for o in options)
-        return f"{places.words_for(place)} {' or '.join(ways)}"
+        ways = " or ".join(map(roundings.spelled, filter(None, options)))
+        said = [f"rounded to {ways}"] * bool(ways) + ["not rounded"] * (() in options)
+        return f"{places.words_for(place)} {', or '.join(said)}"
 
     return Key(
         partial(one_or_more, roundings.read_casts),
