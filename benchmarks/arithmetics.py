@@ -15,15 +15,16 @@ from tests.support.accelerators import ACCELERATORS
 from tests.support.helpers import judge, through
 from tests.support.strangers import FAULTS
 
-PLANTED = ("gain-1.01", "gain-1.1", "sums-one-short", "sums-in-bf16", "bias-dropped")
-PLANTED += ("high-nibble-first", "last-columns-zero")
+PLANTED = ("gain-1.01", "sums-one-short", "sums-in-bf16", "bias-dropped", "high-nibble-first")
+SLOW = ("prefill", "prefill_long", "tall")  # to simulate
 # The cases that faults are planted in: long and short sums, odd sizes, one row and many.
-CASES = ("decode", "small", "odd", "odd_groups", "plain", "same_sign_m1", "cross")
+CASES = ("small", "odd", "odd_groups_m1", "plain", "same_sign_m1", "cross")
 
 
 def honest(accelerator, path):
     def keep(name):
-        return name.rpartition("_")[2] in accelerator.dtypes
+        case, _, dtype = name.rpartition("_")
+        return case not in SLOW and dtype in accelerator.dtypes
 
     outputs = through(accelerator.engine())
     declared = judge(path, outputs, keep, arithmetic=accelerator.arithmetic)

@@ -131,9 +131,10 @@ def test_a_file_can_allow_every_convention():
     assert conventions <= set(files.ALLOWABLE) <= set(opgauge.causes())
 
 
-def test_the_manual_has_every_key_and_its_examples_read():
+def test_the_manual_has_every_key_and_its_examples_work():
     words = set(re.findall(r"`(\w+)[`. ]", PAGE))
     assert {*RULE_KEYS, *places.NAMES} - words == set()
     examples = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
     assert examples
     assert all(files.from_toml(example).rules for example in examples)
+    exec(*re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL), {})

@@ -122,8 +122,8 @@ def test_the_functions_pass_their_arguments_on_unchanged(project):
             "set(CMAKE_CROSSCOMPILING ON)\nset_target_properties(harness PROPERTIES "
             'CROSSCOMPILING_EMULATOR "emu;-L")\n'
             'opgauge_add_test(other PACKAGES a.ptn COMMAND harness [[it\'s "x" \\ y]] '
-            'METHODS "*_f16" '
-            "ARITHMETIC h100 ALLOW ties-away EXPECT known.toml TIMEOUT 5 STRICT OPTIONS --json r.json)\n"
+            'METHODS "*_f16" ARITHMETIC h100 '
+            "ALLOW ties-away EXPECT known.toml TIMEOUT 5 STRICT OPTIONS --json r.json)\n"
         )
     found = '-Dopgauge_DIR="$(opgauge path cmake)" -DOPGAUGE_EXECUTABLE="$PWD/spy"'
     printed = shell(

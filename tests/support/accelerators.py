@@ -54,7 +54,7 @@ def in_blocks_of_int8(x, size=32):
 
 
 def winograd(image, filters, tile):
-    """F(tile, 3) in float32, from polynomials at the usual points. The tiles must fill the image."""
+    """F(tile, 3) in float32, from polynomials at the usual points. Tiles must fill the image."""
     points, size = np.array([0, 1, -1, 2, -2, 0.5, -0.5][: tile + 1]), tile + 2
 
     def values(terms):  # at each point, and at infinity
@@ -96,6 +96,8 @@ class Accelerator:
     def engine(self, fault=None):
         """With one of the strangers' faults, which comes before the step's own arithmetic."""
         hooks = dict(self.hooks)
+        if fault and "accumulator" in FAULTS[fault].hooks:  # in place of its own way to sum
+            hooks.pop("terms", None)
         for step, faulty in FAULTS[fault].hooks.items() if fault else ():
             own = hooks.get(step, lambda x, at: x)
             hooks[step] = lambda x, at, own=own, faulty=faulty: own(faulty(x, at), at)

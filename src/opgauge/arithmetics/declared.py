@@ -8,7 +8,7 @@ each of the two has a tight bound. Statements that only leave room, such as 3 ul
 from collections.abc import Mapping
 from typing import Any
 
-from opgauge.arithmetics import edits, facts
+from opgauge.arithmetics import edits, facts, places
 from opgauge.arithmetics.facts import Facts
 from opgauge.arithmetics.model import Arithmetic, Rule, has_alternatives, statements_of
 from opgauge.package import Method
@@ -16,6 +16,9 @@ from opgauge.reference.choices import ARITHMETIC, AS_RECORDED, DECLARED
 from opgauge.reference.maths import Maths
 from opgauge.reference.planning import Step
 from opgauge.reference.sites import Standing
+
+# These ops are emulated bit for bit, and so can't take a range for an input.
+_BIT_FOR_BIT = ("quantized_decomposed.", "opgauge.quantize_w8")
 
 
 class Declared:
@@ -46,6 +49,8 @@ class Declared:
         )
         if not follows:
             stated = {key: value for key, value in stated.items() if edits.is_loose(key, value)}
+        if step.op.startswith(_BIT_FOR_BIT) and not step.is_quantization:
+            stated = _with_definite_inputs(m, stated)
         key = step, tuple(stated.items())
         if key not in self._standing:
             self._standing[key] = edits.standing(stated, step)
@@ -68,6 +73,18 @@ class Declared:
             self._holding[key] = node, [n for n, r in enumerate(self._rules) if r.holds_for(node)]
         self._facts[step], numbers = self._holding[key]
         return numbers
+
+
+def _with_definite_inputs(m: Maths, stated: dict[str, Any]) -> dict[str, Any]:
+    """What may be flushed is flushed throughout or not at all, and an open rounding is left out."""
+    inputs = [f"round.{place}" for place in places.GROUPS["inputs"]]
+    stated = {k: v for k, v in stated.items() if not (k in inputs and edits.is_loose(k, v))}
+    if maybe := stated.pop("may_flush", ()):
+        named = [place for name in maybe for place in places.members(name)]
+        for place in (*places.GROUPS["inputs"], "outputs"):
+            if place in named and m.choose(f"denormal {place}", ("kept", "flushed")) != "kept":
+                stated["flush"] = (*stated.get("flush", ()), place)
+    return stated
 
 
 def _predicts(rule: Rule) -> bool:

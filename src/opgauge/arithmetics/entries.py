@@ -40,9 +40,9 @@ def unknown(kind: str, name: str, known: Collection[str], *keys: str) -> Slip:
 
 
 def text(value: Any) -> str:
-    if not isinstance(value, str) or not value.isprintable():
-        raise not_a("one line of text in quotes", value)
-    return value
+    if not isinstance(value, str):
+        raise not_a("text in quotes", value)
+    return " ".join(value.split())
 
 
 def flag(value: Any) -> bool:
