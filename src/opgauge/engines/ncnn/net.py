@@ -48,6 +48,7 @@ class Nets:
         return replace(self, settings={**self.settings, **off})
 
     def run(self, kind: str, parameters: Parameters, *inputs: Array, weights: bytes = b"") -> Array:
+        require_rank(max(array.ndim for array in inputs))  # before parameters that name axes
         return self.load(kind, parameters, weights, len(inputs))(*inputs)[0]
 
     def load(
@@ -77,6 +78,11 @@ class Nets:
         return run
 
 
+def require_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise Unsupported(f"ncnn takes at most {MAX_RANK} axes")
+
+
 def _check(status: int, what: str) -> None:
     if status:
         raise RuntimeError(f"ncnn could not {what} (status {status})")
@@ -84,8 +90,7 @@ def _check(status: int, what: str) -> None:
 
 def _mat(array: Array) -> "ncnn.Mat":
     """ncnn takes float32 whatever its storage is, and int32 for indices and sums."""
-    if array.ndim > MAX_RANK:
-        raise Unsupported(f"ncnn takes at most {MAX_RANK} axes")
+    require_rank(array.ndim)
     own = np.array(array, np.int32 if array.dtype == np.int32 else F32, order="C", ndmin=1)
     return ncnn.Mat(own).clone()  # a Mat borrows its memory, and doesn't align its channels
 

@@ -66,6 +66,13 @@ class Value:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def scales_along(self) -> int | None:
+        """The axis on which each index has a scale of its own, if there is one."""
+        if isinstance(self.scaling, Scaling) and self.scaling.scales.size > 1:
+            return self.scaling.axis
+        return None
+
 
 def per_tensor(quantization: Quantization | None) -> Scaling | None:
     if quantization is None:

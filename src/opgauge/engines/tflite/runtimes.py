@@ -7,11 +7,12 @@ lacks is listed here, and any error that remains is shown as one.
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from opgauge.engines.tflite.graph import Operator, Scaling, Value
+from opgauge.engines.tflite.graph import Operator, Value
 from opgauge.errors import Unsupported
-from opgauge.package.dtypes import short_name
+from opgauge.package.dtypes import F16, short_name
 
 _MAX_RANK = 6
+_CONVERSIONS = ("CAST", "QUANTIZE", "DEQUANTIZE")
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,20 @@ class Runtime:
                 return f"for {short_name(value.dtype)}"
         if max(value.ndim for value in (*operands, result)) > self.ranks.get(made.kind, _MAX_RANK):
             return f"for more than {self.ranks[made.kind]} axes"
-        scales = result.scaling.scales.size if isinstance(result.scaling, Scaling) else 1
-        if self.micro and made.kind == "QUANTIZE" and scales > 1:
+        if self.micro and made.kind == "QUANTIZE" and result.scales_along is not None:
             return "with a scale for each row"
+        codes = operands[0]
+        if made.kind == "DEQUANTIZE" and codes.dtype == "int16" and codes.scales_along is not None:
+            return "for int16 with a scale for each row"
+        if made.kind == "AVERAGE_POOL_2D" and result.dtype == F16 and _skips(made.options):
+            return "for f16 with a stride beyond the window"  # XNNPACK leaves it to LiteRT
         return None
 
 
-_CONVERSIONS = ("CAST", "QUANTIZE", "DEQUANTIZE")
+def _skips(pooling: Mapping[str, int]) -> bool:
+    return (
+        pooling["strideH"] > pooling["filterHeight"] or pooling["strideW"] > pooling["filterWidth"]
+    )
 
 
 def _kinds(*lists: str, but: str = "") -> frozenset[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opgauge.engines.helpers.operations import Operation
-from opgauge.engines.ncnn.net import MAX_RANK, Nets
+from opgauge.engines.ncnn.net import Nets, require_rank
 from opgauge.errors import Unsupported
 from opgauge.package.dtypes import Array
 
@@ -22,8 +22,7 @@ _ORDERS = {
 
 
 def _letters(rank: int) -> str:
-    if rank > MAX_RANK:
-        raise Unsupported(f"ncnn takes at most {MAX_RANK} axes")
+    require_rank(rank)
     return _LETTERS[max(rank, 1)]
 
 

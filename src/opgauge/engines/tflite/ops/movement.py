@@ -21,21 +21,18 @@ from opgauge.engines.tflite.graph import (
 )
 from opgauge.errors import Unsupported
 
-
-def _is_dequantized_constant(x: Value) -> bool:
-    made = x.operator
-    return made is not None and made.kind == "DEQUANTIZE" and _source(x).data is not None
+_MOST_JOINED = 10  # by one CONCATENATION of TFLite Micro
 
 
-def _source(x: Value) -> Value:
-    assert x.operator is not None
-    assert x.operator.inputs[0] is not None
-    return x.operator.inputs[0]
+def _stored(x: Value) -> Value:
+    """The codes of a dequantized constant. Any other value stands for itself."""
+    codes = x.operator.inputs[0] if x.operator and x.operator.kind == "DEQUANTIZE" else None
+    return codes if codes and codes.data is not None else x
 
 
-def _scales_along(x: Value) -> int | None:
-    several = isinstance(x.scaling, Scaling) and x.scaling.scales.size > 1
-    return x.scaling.axis if several else None  # type: ignore[union-attr]
+def copied(x: Value, shape: Shape, like: Value) -> Value:
+    """A RESHAPE, which gives a scalar if it is given no shape."""
+    return operator("RESHAPE", [x, integers(shape)] if shape else [x], shape, like)
 
 
 def reshaped(x: Value, shape: Sequence[int]) -> Value:
@@ -43,10 +40,10 @@ def reshaped(x: Value, shape: Sequence[int]) -> Value:
         return x
     if math.prod(shape) != math.prod(x.shape):
         raise ValueError(f"{list(x.shape)} can't be viewed as {list(shape)}")
-    codes = _source(x) if _is_dequantized_constant(x) else x
-    axis = _scales_along(codes)
+    codes = _stored(x)
+    axis = codes.scales_along
     if codes.data is None or (axis is not None and shape[: axis + 1] != x.shape[: axis + 1]):
-        return operator("RESHAPE", [x, integers(shape or [1])], shape, x)
+        return copied(x, shape, x)
     codes = constant(codes.data.reshape(shape), codes.scaling)
     return codes if x.data is not None else operator("DEQUANTIZE", [codes], shape, x)
 
@@ -56,7 +53,7 @@ def permuted(input: Value, dims: Sequence[int]) -> Value:
     if order == sorted(order):
         return input
     shape = [input.shape[axis] for axis in order]
-    codes = _source(input) if _is_dequantized_constant(input) else input
+    codes = _stored(input)
     if codes.data is None:
         return operator("TRANSPOSE", [input, integers(order)], shape, input)
     scaling = codes.scaling
@@ -94,12 +91,9 @@ def joined(tensors: Sequence[Value], dim: int = 0) -> Value:
     dim %= first.ndim
     shape = (*first.shape[:dim], sum(x.shape[dim] for x in tensors), *first.shape[dim + 1 :])
     if len(tensors) > _MOST_JOINED:
-        rest = joined(tensors[_MOST_JOINED - 1 :], dim)
-        tensors = [*tensors[: _MOST_JOINED - 1], rest]
+        starts = range(0, len(tensors), _MOST_JOINED)
+        return joined([joined(tensors[at : at + _MOST_JOINED], dim) for at in starts], dim)
     return operator("CONCATENATION", tensors, shape, first, axis=dim)
-
-
-_MOST_JOINED = 10  # by one CONCATENATION of TFLite Micro
 
 
 def gathered(input: Value, dim: int, index: Value) -> Value:
@@ -118,7 +112,7 @@ def _view(op: Operation, input: Value, **_: object) -> Value:
 
 def _computed(x: Value) -> Value:
     """A result needs an operator, even where nothing moves."""
-    return x if x.operator else operator("RESHAPE", [x, integers(x.shape or [1])], x.shape, x)
+    return x if x.operator else copied(x, x.shape, x)
 
 
 def _select(op: Operation, input: Value, dim: int, index: int) -> Value:

@@ -15,7 +15,7 @@ from opgauge.engines.tflite.graph import (
     operator,
     per_tensor,
 )
-from opgauge.engines.tflite.ops.movement import reshaped
+from opgauge.engines.tflite.ops.movement import copied, reshaped
 from opgauge.errors import Unsupported
 from opgauge.package.dtypes import F32, DType
 
@@ -71,8 +71,7 @@ def _by_row(x: Value, scales: Value, zero_points: Value, dtype: DType) -> tuple[
 
 def _relabelled(codes: Value, shape: tuple[int, ...], scaling: Scaling | None) -> Value:
     """The same codes with another scaling, as RESHAPE only copies."""
-    like = Value(shape, codes.dtype, scaling)
-    return operator("RESHAPE", [codes, constant(np.array(shape, np.int32))], shape, like)
+    return copied(codes, shape, Value(shape, codes.dtype, scaling))
 
 
 def _quantize_per_token(
