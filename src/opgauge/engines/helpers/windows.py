@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opgauge.errors import Unsupported
 from opgauge.package.dtypes import Array
 
 
@@ -58,6 +59,14 @@ def slides(
     """From an op's arguments, where one number stands for all axes, and no stride is the kernel."""
     given = (for_each_axis(x, len(sizes)) for x in (kernel, stride or kernel, padding, dilation))
     return [Slide(n, k, s, p, d, ceil_mode) for n, k, s, p, d in zip(sizes, *given, strict=True)]
+
+
+def require_plain_resize(
+    sizes: Sequence[int], new_sizes: Sequence[int], scale_factors: Sequence[float] | None
+) -> None:
+    """PyTorch places samples by the factors that it is given, and engines by the two sizes."""
+    if scale_factors and list(new_sizes) != list(np.multiply(sizes, scale_factors)):
+        raise Unsupported("a resize by a factor that gives no whole size")
 
 
 def average_divisors(

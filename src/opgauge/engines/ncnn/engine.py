@@ -54,14 +54,14 @@ class NcnnEngine:
 
     def load(self, method: Method) -> Kernel:
         whole = program(method, fold=lambda op: op.name in ("linear", "convolution"))
-        for op in whole.operations:
-            _require_possible(op)
         options = dict(self._options)
         if any(op.output.dtype == BF16 for op in whole.operations):
             options |= {"bf16": True, "fp16": False}  # where a CPU has both, fp16 would win
         nets = Nets({field: on for name, on in options.items() for field in _FIELDS[name]})
         table = {name: partial(function, nets) for name, function in _translations().items()}
         run = evaluator(whole, table, result=_as_declared)
+        for op in whole.operations:
+            _require_possible(op)
 
         def kernel(*inputs: Array) -> list[Array]:
             results = run(*inputs)

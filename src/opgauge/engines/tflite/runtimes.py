@@ -20,9 +20,9 @@ class Runtime:
     name: str
     kinds: Mapping[str, frozenset[str]]  # by dtype, the operators that take it
     ranks: Mapping[str, int] = field(default_factory=dict)  # the limits below `_MAX_RANK`
-    # Whether FULLY_CONNECTED takes floats and int8 weights, or int4 blocks.
+    # Whether FULLY_CONNECTED takes floats and int8 weights, and from how many rows int4 blocks.
     int8_weights: bool = False
-    int4_weights: bool = False
+    least_int4_rows: int | None = None
     # Whether an int8 LOGISTIC or TANH may have any output scale, and not only the standard's.
     free_output_scales: bool = False
     micro: bool = False
@@ -71,7 +71,8 @@ _CODES = "QUANTIZE DEQUANTIZE"
 _INT8 = """ABS ADD AVERAGE_POOL_2D BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D DIV EXP FULLY_CONNECTED
     GELU HARD_SWISH LEAKY_RELU LOG LOGISTIC MAX_POOL_2D MEAN MUL REDUCE_MAX REDUCE_MIN RELU RSQRT
     SOFTMAX SQRT SUB SUM TANH TRANSPOSE_CONV"""
-_FLOAT = f"{_INT8} CEIL CONV_3D COS ELU FLOOR LOG_SOFTMAX NEG POW PRELU ROUND SIN SQUARE"
+_RESIZES = "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"
+_FLOAT = f"{_INT8} {_RESIZES} CEIL CONV_3D COS ELU FLOOR LOG_SOFTMAX NEG POW PRELU ROUND SIN SQUARE"
 _HALF = "FLOOR LOGISTIC NEG ROUND TANH"  # in both 16-bit formats
 
 BUILT_IN = Runtime(
@@ -88,14 +89,15 @@ BUILT_IN = Runtime(
     },
     {"BATCH_MATMUL": 5, "PAD": 5, "PADV2": 5},
     int8_weights=True,
-    int4_weights=True,
+    least_int4_rows=4,
 )
-REFERENCE = replace(BUILT_IN, int4_weights=False)
+REFERENCE = replace(BUILT_IN, least_int4_rows=None)
 
-_NOT_IN_F16 = "CONV_3D LOG_SOFTMAX MAX_POOL_2D POW PRELU TRANSPOSE_CONV"
+_NOT_IN_F16 = f"{_RESIZES} CONV_3D LOG_SOFTMAX MAX_POOL_2D POW PRELU TRANSPOSE_CONV"
 XNNPACK = replace(
     BUILT_IN,
     kinds={**BUILT_IN.kinds, "f16": _kinds(_MOVES, _CODES, _FLOAT, but=_NOT_IN_F16)},
+    least_int4_rows=1,
     free_output_scales=True,
 )
 

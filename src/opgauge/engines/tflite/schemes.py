@@ -120,8 +120,11 @@ def _beside_floats(runtime: Runtime, weight: QuantizedConstant) -> Value:
     if weight.dtype != F32:
         raise Unsupported(f"TFLite has no quantized weights beside {short_name(weight.dtype)}")
     codes = _blocks_or_codes(weight)
-    if not (runtime.int4_weights if isinstance(codes.scaling, Blocks) else runtime.int8_weights):
+    blocks, least = isinstance(codes.scaling, Blocks), runtime.least_int4_rows
+    if not (least if blocks else runtime.int8_weights):
         raise Unsupported(f"{runtime.name} has no kernel for floats and {weight.bits}-bit weights")
+    if blocks and least and codes.shape[0] < least:
+        raise Unsupported(f"{runtime.name}'s own int4 kernel needs {least} output channels")
     return codes
 
 

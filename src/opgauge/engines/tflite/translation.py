@@ -54,8 +54,6 @@ def load(method: Method, runtime: Runtime, start: Start, dequantize_int8: bool =
         return stays
 
     whole = program(method, fold=stays_integer)
-    for op in whole.operations:
-        require_one_dtype(op)
     stored = partial(schemes.with_stored_constants, runtime, dequantize_int8)
     translate = evaluator(
         replace(whole, operations=tuple(map(stored, whole.operations))),
@@ -63,6 +61,8 @@ def load(method: Method, runtime: Runtime, start: Start, dequantize_int8: bool =
         constant=lambda array: constant(narrowed(array)),
         result=lambda value, tensor: held_to(value, tensor.quantization),
     )
+    for op in whole.operations:
+        require_one_dtype(op)
     quantizations, in_model = _quantizations(whole), _scales_among_inputs(whole)
 
     def build(given: Mapping[str, Array]) -> Callable[..., list[Array]]:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.ncnn.net import Nets, require_rank
 from opgauge.errors import Unsupported
@@ -61,6 +63,10 @@ def _cat(nets: Nets, tensors: list[Array], dim: int) -> Array:
     return nets.run("Concat", {0: dim % tensors[0].ndim}, *tensors)
 
 
+def _stack(nets: Nets, tensors: list[Array], dim: int) -> Array:
+    return _cat(nets, [np.expand_dims(x, dim) for x in tensors], dim)
+
+
 TRANSLATIONS: list[tuple[str, Callable[..., Any]]] = [
     *((name, _view) for name in ("alias", "clone", "reshape", "squeeze", "unsqueeze", "view")),
     ("cat", _cat),
@@ -68,4 +74,5 @@ TRANSLATIONS: list[tuple[str, Callable[..., Any]]] = [
     ("select", _select),
     ("slice", _slice),
     ("split_with_sizes", _split),
+    ("stack", _stack),
 ]

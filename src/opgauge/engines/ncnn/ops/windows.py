@@ -1,4 +1,4 @@
-"""Convolutions and pooling, in one to three dimensions."""
+"""Convolutions, pooling and resizing."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +8,13 @@ import numpy as np
 
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.helpers.tensors import QuantizedConstant
-from opgauge.engines.helpers.windows import Slide, average_divisors, for_each_axis, slides
+from opgauge.engines.helpers.windows import (
+    Slide,
+    average_divisors,
+    for_each_axis,
+    require_plain_resize,
+    slides,
+)
 from opgauge.engines.ncnn.net import Nets, plain, tagged
 from opgauge.engines.ncnn.ops.elementwise import binary
 from opgauge.engines.ncnn.ops.quantize import floats, integer_operands, reciprocals, requantized
@@ -17,6 +23,7 @@ from opgauge.package.dtypes import Array
 
 _SUFFIXES = {1: "1D", 2: "", 3: "3D"}
 _MAX, _AVERAGE = 0, 1
+_NEAREST, _BILINEAR = 1, 2
 
 
 def _along(keys: Sequence[int], numbers: Iterable[int]) -> dict[int, int]:
@@ -132,8 +139,26 @@ def _adaptive(kind: int, rank: int, nets: Nets, input: Array, output_size: list[
     return _planes(nets, {0: kind, 7: True, **sizes}, input, rank)
 
 
+def _resize(
+    kind: int,
+    nets: Nets,
+    op: Operation,
+    input: Array,
+    output_size: list[int] | None,
+    scale_factors: list[float] | None,
+    align_corners: bool = False,
+) -> Array:
+    height, width = op.output.shape[-2:]
+    require_plain_resize(input.shape[-2:], (height, width), scale_factors)
+    planes = input.reshape(-1, *input.shape[-2:])
+    y = nets.run("Interp", {0: kind, 3: height, 4: width, 6: align_corners}, planes)
+    return y.reshape(*input.shape[:-2], *y.shape[1:])
+
+
 TRANSLATIONS: list[tuple[str, Callable[..., Array]]] = [
     ("convolution", _convolution),
+    ("upsample_bilinear2d", partial(_resize, _BILINEAR)),
+    ("upsample_nearest2d", partial(_resize, _NEAREST)),
     *((f"adaptive_avg_pool{n}d", partial(_adaptive, _AVERAGE, n)) for n in _SUFFIXES),
     *((f"adaptive_max_pool{n}d", partial(_adaptive, _MAX, n)) for n in _SUFFIXES),
     *((f"avg_pool{n}d", partial(_avg_pool, n)) for n in _SUFFIXES),

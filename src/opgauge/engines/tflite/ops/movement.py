@@ -125,6 +125,11 @@ def _split(input: Value, split_sizes: list[int], dim: int) -> list[Value]:
     return [sliced(input, dim, end - n, end) for end, n in zip(ends, split_sizes, strict=True)]
 
 
+def _stack(tensors: list[Value], dim: int) -> Value:
+    dim %= tensors[0].ndim + 1
+    return joined([reshaped(x, (*x.shape[:dim], 1, *x.shape[dim:])) for x in tensors], dim)
+
+
 def _expand(op: Operation, input: Value, size: list[int]) -> Value:
     shape = np.broadcast_shapes(input.shape, op.output.shape)
     if not shape:
@@ -155,5 +160,6 @@ TRANSLATIONS = [
     ("select", _select),
     ("slice", sliced),
     ("split_with_sizes", _split),
+    ("stack", _stack),
     ("to_copy", _to),
 ]
