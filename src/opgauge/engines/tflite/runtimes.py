@@ -23,6 +23,7 @@ class Runtime:
     # Whether FULLY_CONNECTED takes floats and int8 weights, and from how many rows int4 blocks.
     int8_weights: bool = False
     least_int4_rows: int | None = None
+    least_weight: int = -127  # of int8 codes beside floats; TFLite's standard has no -128
     # Whether an int8 LOGISTIC or TANH may have any output scale, and not only the standard's.
     free_output_scales: bool = False
     micro: bool = False
@@ -98,6 +99,7 @@ XNNPACK = replace(
     BUILT_IN,
     kinds={**BUILT_IN.kinds, "f16": _kinds(_MOVES, _CODES, _FLOAT, but=_NOT_IN_F16)},
     least_int4_rows=1,
+    least_weight=-128,
     free_output_scales=True,
 )
 

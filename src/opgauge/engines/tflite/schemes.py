@@ -125,6 +125,8 @@ def _beside_floats(runtime: Runtime, weight: QuantizedConstant) -> Value:
         raise Unsupported(f"{runtime.name} has no kernel for floats and {weight.bits}-bit weights")
     if blocks and least and codes.shape[0] < least:
         raise Unsupported(f"{runtime.name}'s own int4 kernel needs {least} output channels")
+    if not blocks and weight.codes.min() < runtime.least_weight:
+        raise Unsupported(f"{runtime.name}'s own kernels take int8 weights from -127")
     return codes
 
 
