@@ -7,11 +7,12 @@ lacks is listed here, and any error that remains is shown as one.
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from opgauge.engines.tflite.graph import Operator, Value
+from opgauge.engines.tflite.graph import Operator, Scaling, Value
 from opgauge.errors import Unsupported
-from opgauge.package.dtypes import F16, short_name
+from opgauge.package.dtypes import F16, F32, short_name
 
 _MAX_RANK = 6
+_SUMS = dict.fromkeys(("ADD", "SUB"), 2**19)  # from this multiplier on, they fail an assertion
 _CONVERSIONS = ("CAST", "QUANTIZE", "DEQUANTIZE")
 
 
@@ -20,6 +21,7 @@ class Runtime:
     name: str
     kinds: Mapping[str, frozenset[str]]  # by dtype, the operators that take it
     ranks: Mapping[str, int] = field(default_factory=dict)  # the limits below `_MAX_RANK`
+    multipliers: Mapping[str, int] = field(default_factory=_SUMS.copy)  # limits of int8 operators
     # Whether FULLY_CONNECTED takes floats and int8 weights, and from how many rows int4 blocks.
     int8_weights: bool = False
     least_int4_rows: int | None = None
@@ -51,9 +53,21 @@ class Runtime:
         codes = operands[0]
         if made.kind == "DEQUANTIZE" and codes.dtype == "int16" and codes.scales_along is not None:
             return "for int16 with a scale for each row"
+        limit = self.multipliers.get(made.kind)
+        if limit and result.scaling and _multiplier(made.kind, operands, result) >= limit:
+            return f"that multiplies codes by {limit} or more"
         if made.kind == "AVERAGE_POOL_2D" and result.dtype == F16 and _skips(made.options):
             return "for f16 with a stride beyond the window"  # XNNPACK leaves it to LiteRT
         return None
+
+
+def _multiplier(kind: str, operands: list[Value], result: Value) -> float:
+    """The most steps of an int8 result that one step of a term is worth."""
+    a, b, of_result = (
+        float(x.scaling.scales.astype(F32).max()) if isinstance(x.scaling, Scaling) else 1.0
+        for x in (*operands[:2], result)
+    )
+    return (max(a, b) if kind in _SUMS else a * b) / of_result
 
 
 def _skips(pooling: Mapping[str, int]) -> bool:
@@ -98,6 +112,7 @@ _NOT_IN_F16 = f"{_RESIZES} CONV_3D LOG_SOFTMAX MAX_POOL_2D POW PRELU TRANSPOSE_C
 XNNPACK = replace(
     BUILT_IN,
     kinds={**BUILT_IN.kinds, "f16": _kinds(_MOVES, _CODES, _FLOAT, but=_NOT_IN_F16)},
+    multipliers=_SUMS | dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), 256),
     least_int4_rows=1,
     least_weight=-128,
     free_output_scales=True,

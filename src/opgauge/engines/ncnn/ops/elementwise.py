@@ -1,10 +1,12 @@
 """Activations, UnaryOp and BinaryOp."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from opgauge.engines.helpers.limits import require_modest
 from opgauge.engines.ncnn.net import MAX_RANK, Nets, Parameters, plain
 from opgauge.errors import Unsupported
 from opgauge.package.dtypes import Array
@@ -33,6 +35,7 @@ def binary(name: str, nets: Nets, input: Array, other: Array | float, alpha: flo
         other = binary("mul", nets, other, alpha)
     # Between unequal ranks, ncnn may align the first axes, where PyTorch aligns the last.
     rank = max(input.ndim, other.ndim)
+    require_modest(math.prod(np.broadcast_shapes(input.shape, other.shape)))
     return nets.run("BinaryOp", {0: number}, *(np.array(x, ndmin=rank) for x in (input, other)))
 
 

@@ -1,7 +1,10 @@
 """Linear layers, matrix products and embeddings."""
 
+import math
+
 import numpy as np
 
+from opgauge.engines.helpers.limits import require_modest
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.helpers.packing import pack_codes
 from opgauge.engines.helpers.tensors import QuantizedConstant
@@ -61,6 +64,8 @@ def _gemm_of_blocks(
 
 
 def _matmul(nets: Nets, input: Array, other: Array) -> Array:
+    batch = np.broadcast_shapes(input.shape[:-2], other.shape[:-2])
+    require_modest(math.prod((*batch, *input.shape[-2:-1], *other.shape[1:][-1:])))
     return nets.run("MatMul", {}, input, other)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from opgauge.engines.helpers.limits import require_modest
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.helpers.tensors import QuantizedConstant
 from opgauge.engines.helpers.windows import (
@@ -55,6 +56,8 @@ def _convolution(
     if isinstance(weight, QuantizedConstant):
         raise Unsupported("ncnn has no convolution of floats and quantized weights")
     channels = weight.shape[1] * groups if transposed else len(weight)
+    spread = [a.size * (a.stride if transposed else 1) + 2 * a.padding + a.span for a in axes]
+    require_modest(len(input) * channels * math.prod(spread))  # the declared shape may be false
     parameters = {0: channels, 5: bias is not None, 6: weight.size}
     parameters |= _along((1, 11, 21), (axis.kernel for axis in axes))
     parameters |= _along((2, 12, 22), (axis.dilation for axis in axes))

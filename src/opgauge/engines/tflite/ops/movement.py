@@ -19,7 +19,6 @@ from opgauge.engines.tflite.graph import (
     integers,
     operator,
 )
-from opgauge.errors import Unsupported
 
 _MOST_JOINED = 10  # by one CONCATENATION of TFLite Micro
 
@@ -105,8 +104,6 @@ def gathered(input: Value, dim: int, index: Value) -> Value:
 
 
 def _view(op: Operation, input: Value, **_: object) -> Value:
-    if op.output.dtype.itemsize != input.dtype.itemsize and op.output.dtype != INT64:
-        raise Unsupported("a view as another dtype")
     return _computed(reshaped(input, op.output.shape))
 
 

@@ -1,0 +1,40 @@
+import numpy as np
+from numpy import float16, float32, int8, int16, int32
+
+from tests.support.bugs.building import call, int8_weight, per_tensor
+
+
+def on_codes(op, scale=1.0, zero_point=0, **operands):
+    """An int8 op whose operands have the scale 1. It gives its codes."""
+    shape = [len(operands["self"])]
+    args = {k: per_tensor("dequantize", int8(v), 1.0, 0, (float32, shape)) for k, v in operands.items()}
+    return per_tensor("quantize", call(op, (float32, shape), **args), scale, zero_point, (int8, shape))
+
+
+def of(op, x, **settings):
+    return call(op, (x.dtype, x.shape), self=x, **settings)
+
+
+CASES = {
+    "litert/int8-div": on_codes("aten.div.Tensor", self=[-1, 1, 0], other=[100, 100, -100]),
+    "litert/int8-sqrt": on_codes("aten.sqrt.default", self=[3, 8, 15]),
+    "litert/int8-mul": on_codes("aten.mul.Tensor", 1 / 256, 3, self=[100] * 16, other=[2] * 16),
+    "litert/quantize-wraps": per_tensor("quantize", float32([3e9]), 1.0, 0, (int16, [1])),
+    "litert/small-scale": per_tensor("quantize", float16([0, 1e-4]), 1e-5, 0, (int8, [2])),
+    "litert/rsqrt-of-zero": of("aten.rsqrt.default", float32([0])),
+    "litert/exp-overflow": of("aten.exp.default", float32([88.5])),
+    "litert/f16-exp-floor": of("aten.exp.default", float16([-100])),
+    "litert/f16-gelu": of("aten.gelu.default", float16([-1000]), approximate="tanh"),
+    "tflite-micro/first-scale": call(
+        "aten.embedding.default",
+        (float32, [2, 1]),
+        weight=int8_weight([[1], [1]], float32([1, 16])),
+        indices=int32([0, 1]),
+    ),
+    "tflite-micro/int8-div": on_codes("aten.div.Tensor", self=[-1, 1, 0], other=[100, 100, -100]),
+    "tflite-micro/quantize-wraps": per_tensor("quantize", float32([3e9]), 1.0, 0, (int8, [1])),
+    "tflite-micro/infinities": of("aten.div.Tensor", float32([1]), other=float32([0])),
+    "tflite-micro/greatest": call(
+        "aten.amax.default", (float32, [1]), self=float32([-np.inf]), dim=[0], keepdim=True
+    ),
+}
