@@ -7,8 +7,12 @@ from tests.support.bugs.building import call, int8_weight, per_tensor
 def on_codes(op, scale=1.0, zero_point=0, **operands):
     """An int8 op whose operands have the scale 1. It gives its codes."""
     shape = [len(operands["self"])]
-    args = {k: per_tensor("dequantize", int8(v), 1.0, 0, (float32, shape)) for k, v in operands.items()}
-    return per_tensor("quantize", call(op, (float32, shape), **args), scale, zero_point, (int8, shape))
+    args = {
+        k: per_tensor("dequantize", int8(v), 1.0, 0, (float32, shape)) for k, v in operands.items()
+    }
+    return per_tensor(
+        "quantize", call(op, (float32, shape), **args), scale, zero_point, (int8, shape)
+    )
 
 
 def of(op, x, **settings):
@@ -18,6 +22,7 @@ def of(op, x, **settings):
 CASES = {
     "litert/int8-div": on_codes("aten.div.Tensor", self=[-1, 1, 0], other=[100, 100, -100]),
     "litert/int8-sqrt": on_codes("aten.sqrt.default", self=[3, 8, 15]),
+    "litert/int8-rsqrt": on_codes("aten.rsqrt.default", 5000.0, self=[1]),
     "litert/int8-mul": on_codes("aten.mul.Tensor", 1 / 256, 3, self=[100] * 16, other=[2] * 16),
     "litert/quantize-wraps": per_tensor("quantize", float32([3e9]), 1.0, 0, (int16, [1])),
     "litert/small-scale": per_tensor("quantize", float16([0, 1e-4]), 1e-5, 0, (int8, [2])),
