@@ -1,6 +1,7 @@
 """How many workers this machine, or its container, has room for, and how much each may take."""
 
 import contextlib
+import functools
 import math
 import os
 import sys
@@ -31,6 +32,9 @@ def pool_size(
     return max(int(min(limits)), 1)
 
 
+_process = functools.cache(psutil.Process)  # making one reads a file
+
+
 @contextlib.contextmanager
 def memory_cap(more: int) -> Iterator[None]:
     """Within the block, allocating beyond `more` bytes raises MemoryError. Linux only.
@@ -44,7 +48,7 @@ def memory_cap(more: int) -> Iterator[None]:
 
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     # A BLAS thread reserves its buffer when it first works, and aborts if it can't.
-    cap = psutil.Process().memory_info().data + more + (os.cpu_count() or 1) * _BLAS_BUFFER
+    cap = _process(os.getpid()).memory_info().data + more + (os.cpu_count() or 1) * _BLAS_BUFFER
     if soft != resource.RLIM_INFINITY:
         cap = min(cap, soft)
     resource.setrlimit(resource.RLIMIT_DATA, (cap, hard))

@@ -13,7 +13,7 @@ from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 
 _SECANT_STEPS = 8
-_REACH = 8  # edits of one sort move a result about equally far, to within this factor
+_REACH = 5  # edits of one sort move a result about equally far, to within this factor
 
 
 class Clues:
@@ -57,16 +57,21 @@ class Clues:
         """Whether the engine has numbers wherever it is wrong."""
         return bool(np.isfinite(self.wrong).all())
 
+    @cached_property
+    def error_size(self) -> float:
+        """The mean, in allowances."""
+        return float(self.focus.start_errors.mean())
+
     def within_reach(self, coarsest: Edit) -> bool:
         """Whether the engine is off by no more than an edit and its like could explain.
 
         This and `is_as_gross_as` spare the search from trying each of many similar edits.
         """
-        return bool(self.focus.start_errors.mean() <= _REACH * (self._reach(coarsest) + 1))
+        return self.error_size <= _REACH or self.error_size <= _REACH * (self._reach(coarsest) + 1)
 
     def is_as_gross_as(self, typical: Edit) -> bool:
         """Whether the engine is off by as much as an edit and its like would put it."""
-        return bool(_REACH * self.focus.start_errors.mean() >= self._reach(typical))
+        return _REACH * self.error_size >= self._reach(typical)
 
     def _reach(self, edit: Edit) -> float:
         """How far an edit moves the outputs on average, in allowances."""

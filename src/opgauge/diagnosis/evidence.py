@@ -12,7 +12,8 @@ from opgauge.reference.sites import Edit
 
 # For each edit of an explanation: 8 because the search tries some 2^8, and 8 to spare.
 ENOUGH_BITS = 16
-MOST_BITS = 8  # from one element
+MOST_BITS = 8  # from one element, unless it is a float with many more digits that all match
+_MOST_ENDS = 4
 
 
 def evidence(trial: Trial, hypothesis: Hypothesis, start: Hypothesis) -> dict[Edit, float]:
@@ -36,18 +37,37 @@ def _bits(ours: Comparison, theirs: Comparison) -> float:
     blur = blur + (value.grid.scale / 2 if value.grid and value.is_codes else 0)
     blur = np.where(np.isfinite(value.center), np.maximum(blur, abs(ours.difference)), 1)
     moved = (np.abs(theirs.difference) / blur).ravel()
-    # Equal floats are the same sum over again, and no news. Equal codes need not be.
+    chosen = np.flatnonzero(moved > 1)[: 1 << 14]  # far more than enough
     if value.is_float and value.grid is None:
-        pairs = np.nan_to_num(ours.observed) + 1j * np.nan_to_num(theirs.expected.center)
-        chosen = np.flatnonzero(moved > 1)[: 1 << 14]  # far more than enough
-        distinct = chosen[np.unique(pairs.ravel()[chosen], return_index=True)[1]]
-        n, moved = round(moved.size * len(distinct) / max(len(chosen), 1)), moved[distinct]
+        # Equal floats are the same sum over again, and no news, but for where their runs end.
+        observed, expected = (a.ravel()[chosen] for a in (ours.observed, theirs.expected.center))
+        pairs = np.nan_to_num(observed) + 1j * np.nan_to_num(expected)
+        distinct = chosen[np.unique(pairs, return_index=True)[1]]
+        size = round(moved.size * len(distinct) / max(len(chosen), 1))
+        ends = min(np.count_nonzero(np.diff(moved > 1)), len(chosen), _MOST_ENDS)
+        places = max(_choosing(size, len(distinct)), _choosing(moved.size, ends))
+        chosen = distinct
     else:
-        n, moved = moved.size, moved[moved > 1]
-    # Whatever the cause, the codes one step off are those near a tie: no news there.
-    k = moved.size if value.grid is None else np.count_nonzero(moved > 3)
-    places = math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-    return float(places / math.log(2) + np.minimum(np.log2(moved), MOST_BITS).sum())
+        # Whatever the cause, the codes one step off are those near a tie: no news there.
+        count = np.count_nonzero(moved > (1 if value.grid is None else 3))
+        places = _choosing(moved.size, int(count))
+    most = np.maximum(_digits(ours.observed.ravel()[chosen]), MOST_BITS)
+    each = np.minimum(np.log2(moved[chosen]), most if value.grid is None else MOST_BITS)
+    # An edit may have a number in it that was fitted, which one element can't vouch for.
+    return places + float(each.sum() - max(each.max(initial=0) - MOST_BITS, 0))
+
+
+def _choosing(size: int, count: int) -> float:
+    """The bits that it takes to pick `count` of `size` places."""
+    ways = math.lgamma(size + 1) - math.lgamma(count + 1) - math.lgamma(size - count + 1)
+    return ways / math.log(2)
+
+
+def _digits(numbers: Array) -> Array:
+    """How many bits of their significands they use. Round numbers come up for many reasons."""
+    significands = np.frexp(np.where(np.isfinite(numbers), numbers, 0))[0]
+    whole = np.ldexp(np.abs(significands), 53).astype(np.int64)
+    return np.where(whole > 0, 53 - np.log2(np.maximum(whole & -whole, 1)), 0)
 
 
 def ignores_its_input(recorded: Fit) -> bool:

@@ -86,8 +86,9 @@ class Casebook:
         if not all(map(self._has_proof, edits)):
             blind = ignores_its_input(trial.fit(search.start))
             for edit, bits in evidence(trial, hypothesis, search.start).items():
-                if self.cause_of(edit).residual:  # one element's worth went into fitting it
-                    self._bits[edit] += max(bits - MOST_BITS, 0)
+                cause = self.cause_of(edit)
+                if cause.residual and (not blind or self._is_last_resort((edit,))):
+                    self._bits[edit] += max(bits - MOST_BITS, 0)  # one element's worth fitted it
                 elif not blind:
                     self._bits[edit] += bits
         # Once a tight edit of a family is proven, its loose one may stand in for it.

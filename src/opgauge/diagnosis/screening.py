@@ -8,7 +8,7 @@ import numpy as np
 
 from opgauge.errors import PackageError, Unsupported
 from opgauge.judge.bound import Fit, distance
-from opgauge.judge.choices import closest_first
+from opgauge.judge.choices import closest_first, play_of
 from opgauge.judge.focus import Focus
 from opgauge.judge.trial import Hypothesis
 from opgauge.numerics.dynamic import WAYS
@@ -18,6 +18,8 @@ from opgauge.reference.sites import Edit
 CLOSER = 0.97  # an edit that leaves more than this of the distance is dropped
 _VAGUE = 0.75  # the share of the errors that an edit's wider allowances may cover
 _FINALISTS = 4  # how many of the closest combinations of choices get their bounds worked out
+_FEW = 4  # wrong outputs
+_MOST_MENDED = 0.3  # an edit that leaves less of the distance is tried under all choices
 _PLAY = 4  # errors this many times what the honest choices move are not due to those
 
 _QUANTIZER = "dynamic quantizer"  # the name of a site, and of a choice
@@ -33,14 +35,24 @@ class Lead(NamedTuple):
     clear: bool  # whether it is closer than chance would bring one of hundreds of edits
 
 
-def screen(focus: Focus, edits: Iterable[Edit], out_of_time: Callable[[], bool]) -> list[Lead]:
-    """The edits that come closer than the focus's start, the closest first."""
+def screen(
+    focus: Focus, edits: Iterable[Edit], out_of_time: Callable[[], bool], with_bounds: bool
+) -> list[Lead]:
+    """The edits that come closer than the focus's start, the closest first.
+
+    Values alone are quick to compare, but miss an edit that only opens a tie. `with_bounds`
+    looks for those too, which is also done where very few outputs are wrong.
+    """
     leads = []
+    with_bounds = not focus.yardstick.inside and (with_bounds or focus.whole.outside <= _FEW)
     for edit in edits:
         if out_of_time():
             break
         try:
-            lead = _tried(focus, focus.start.with_edit(edit))
+            hypothesis = focus.start.with_edit(edit)
+            lead = _tried(focus, hypothesis)
+            if with_bounds and not (lead and lead.clear) and focus.fit(hypothesis).inside:
+                lead = Lead(0.0, hypothesis, clear=True)
         except (Unsupported, PackageError, IndexError, ValueError):
             # An edit knows no op, and may make no sense in this one. Others still may.
             _log.debug("could not try: %s", edit.text, exc_info=True)
@@ -89,22 +101,15 @@ def changes_nothing(focus: Focus, hypothesis: Hypothesis) -> bool:
     plain = focus.start.under(hypothesis.choices)
     pairs = zip(*(focus.fit(h, rough=True).comparisons for h in (hypothesis, plain)), strict=True)
     return all(
-        (ours.difference == theirs.difference).all()
+        ours.difference.tobytes() == theirs.difference.tobytes()
         and np.array_equal(ours.expected.slack, theirs.expected.slack)
         for ours, theirs in pairs
     )
 
 
-def _moved(focus: Focus, one: Hypothesis, other: Hypothesis) -> Array:
-    """How far two hypotheses are apart, in the yardstick's allowances."""
-    fits = (focus.yardstick, focus.fit(one, rough=True), focus.fit(other, rough=True))
-    sides = zip(*(fit.comparisons for fit in fits), strict=True)
-    return np.concatenate([c.measure(a.difference - b.difference).ravel() for c, a, b in sides])
-
-
 def _moves_about_as_far(focus: Focus, hypothesis: Hypothesis) -> bool:
     """As the engine is off."""
-    moved = distance(_moved(focus, hypothesis, focus.start))
+    moved = distance(focus.between(hypothesis, focus.start))
     return focus.distance / 3 < moved < focus.distance + 1.5
 
 
@@ -113,11 +118,7 @@ def may_fit(focus: Focus, hypothesis: Hypothesis) -> bool:
     left = np.median(focus.errors(hypothesis))
     if left <= 1 or any(edit.loose for edit in hypothesis.edits):
         return True
-    # Each choice turned to another option shows how far the choices can move the result.
-    freedoms, choices = focus.fit(hypothesis, rough=True).freedoms, hypothesis.choices
-    turned = {n: own[own[0] == choices.option(n, own)] for n, own in freedoms.items()}
-    play = _moved(focus, hypothesis, hypothesis.under(choices.choosing(turned)))
-    return bool(left <= _PLAY * (play.mean() + 1))
+    return bool(left <= _PLAY * (play_of(focus, hypothesis) + 1))
 
 
 def under_best_choices(focus: Focus, hypothesis: Hypothesis) -> Hypothesis | None:
@@ -126,7 +127,8 @@ def under_best_choices(focus: Focus, hypothesis: Hypothesis) -> Hypothesis | Non
         return hypothesis
     if not focus.fit(hypothesis).freedoms:
         return None
-    finalists = closest_first(focus, hypothesis, exhaustive=False)[:_FINALISTS]
+    is_promising = as_lead(focus, hypothesis).share < _MOST_MENDED
+    finalists = closest_first(focus, hypothesis, exhaustive=is_promising)[:_FINALISTS]
     near = (h for h in finalists if focus.is_near(h) or h.edits[-1].loose)
     return next((h for h in near if focus.fit(h).inside), None)
 

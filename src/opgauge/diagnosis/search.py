@@ -57,7 +57,7 @@ class Search:
 
     def restart_clock(self) -> None:
         self._budget = SECONDS + EVALUATIONS * self.trial.seconds
-        self._deadline = time.thread_time() + self._budget
+        self._began, self._began_by_the_wall = time.thread_time(), time.monotonic()
 
     def cause_of(self, edit: Edit) -> Cause:
         return self._origins[edit].cause
@@ -129,8 +129,9 @@ class Search:
             # Two edits of one cause at one site would only undo each other.
             taken = {at for edit in start.edits if self.cause_of(edit) is cause for at in edit.at}
             edits = (e for e in self._proposed(start, cause) if not e.loose and not taken & e.at)
+            focus, is_allowed = self._look(start).focus, cause.id in self._allowed
             leads = screening.screen(
-                self._look(start).focus, edits, lambda: self._out_of_time(_CONFIRMING)
+                focus, edits, lambda: self._out_of_time(_CONFIRMING), is_allowed
             )
             if self._out_of_time(_CONFIRMING):  # so a later search takes it up again
                 return leads
@@ -196,6 +197,9 @@ class Search:
         return not self._unallowed(hypothesis) or screening.is_clearly_less(*errors)
 
     def _out_of_time(self, reserve: float = 0.0) -> bool:
-        late = time.thread_time() > self._deadline - reserve * self._budget
+        most = (1 - reserve) * self._budget
+        # CPU time, so that a busy machine finds the same. The wall clock is quicker to read.
+        late = time.monotonic() - self._began_by_the_wall > most
+        late = late and time.thread_time() - self._began > most
         self.cut_short |= late
         return late

@@ -65,10 +65,12 @@ class Comparison:
 
     @cached_property
     def yardstick(self) -> Array:
-        """What other hypotheses' errors are measured in. Where the reference must be exact, as at
-        a masked zero, any rounding of theirs would seem as bad as the fault."""
-        sizes = np.abs(np.nan_to_num(self.observed, posinf=0, neginf=0))
-        yardstick: Array = np.fmax(self._room, 2.0**-26 * sizes)
+        """What other hypotheses' errors are measured in: no less than the rounding of what the
+        engine gave. Where the reference is tiny or exact, that would seem as bad as the fault."""
+        if (form := FORMATS.get(self.expected.dtype)) is None:
+            return self._room
+        sizes = np.where(np.isfinite(self.observed), np.abs(self.observed), 0.0)
+        yardstick: Array = np.fmax(self._room, max(form.roundoff, 2.0**-26) * sizes)
         return yardstick
 
     def measure(self, difference: Array) -> Array:

@@ -17,6 +17,7 @@ from opgauge.reference.choices import ARITHMETIC, Choices, Freedoms
 
 _ALL_TRIED = 64  # up to so many combinations
 _FINALISTS = 4  # so many of the closest get their bounds worked out, however far they are
+_BEYOND = 12  # times the allowance, and times what the choices move
 _ROUNDS, _ATTEMPTS = 3, 8  # beyond that: passes over the choices, and evaluations of the whole
 
 
@@ -36,6 +37,8 @@ def settle(trial: Trial, first: Hypothesis) -> tuple[Hypothesis, Fit]:
     while not fit.holds and len(tried) < _most_attempts(fit.freedoms):
         # Whatever fails in the worst part of the last attempt fails as a whole.
         focus = Focus(trial, last, fit)
+        if fit is closest and _is_beyond_all_choices(focus):
+            break
         untried = [h for h in closest_first(focus, last) if h.choices not in tried]
         # Bounds cost far more than values, and the right choices have most values right.
         near = (h for n, h in enumerate(untried) if n < _FINALISTS or focus.is_near(h))
@@ -102,6 +105,22 @@ def _most_attempts(freedoms: Freedoms) -> int:
     if not are_few(freedoms):
         return _ATTEMPTS
     return _ALL_TRIED if ARITHMETIC in freedoms else count_of(freedoms)
+
+
+def play_of(focus: Focus, hypothesis: Hypothesis) -> float:
+    """How far the choices can move a result on average, in allowances: each is turned at once."""
+    freedoms, choices = focus.fit(hypothesis, rough=True).freedoms, hypothesis.choices
+    turned = {name: own[own[0] == choices.option(name, own)] for name, own in freedoms.items()}
+    return float(focus.between(hypothesis, hypothesis.under(choices.choosing(turned))).mean())
+
+
+def _is_beyond_all_choices(focus: Focus) -> bool:
+    """Whether most outputs are so far off that trying every combination would be a waste."""
+    if ARITHMETIC in focus.whole.freedoms:  # a declared alternative may be anywhere
+        return False
+    if not focus.start_errors.size or (typical := np.median(focus.start_errors)) < _BEYOND:
+        return False
+    return bool(typical > _BEYOND * play_of(focus, focus.start) > 0)
 
 
 def _spelled_out(choices: Choices, freedoms: Freedoms) -> Choices:

@@ -45,6 +45,13 @@ class Focus:
         """What a hypothesis leaves unexplained, in the yardstick's allowances."""
         return self.yardstick.errors_of(self.fit(hypothesis, rough=True))
 
+    def between(self, one: Hypothesis, other: Hypothesis) -> Array:
+        """How far two hypotheses are apart, in the yardstick's allowances."""
+        fits = (self.yardstick, self.fit(one, rough=True), self.fit(other, rough=True))
+        sides = zip(*(fit.comparisons for fit in fits), strict=True)
+        gaps = [own.measure(a.difference - b.difference).ravel() for own, a, b in sides]
+        return np.concatenate(gaps)
+
     def is_near(self, hypothesis: Hypothesis) -> bool:
         """Whether a hypothesis has nearly all values right. Ties may put a few far off."""
         errors = self.errors(hypothesis)

@@ -83,11 +83,11 @@ class Trial:
         known, fit = self._fits.get(bool(hypothesis.edits), (None, None))
         if known == hypothesis and fit is not None and not rough:
             return fit
-        start = time.thread_time()
+        start = time.perf_counter()
         parts = [self.compare(batch, hypothesis, WHOLE, rough) for batch in self.batches]
         fit = Fit([c for part in parts for c in part.comparisons], parts[0].freedoms)
         if not hypothesis.edits:
-            self.seconds = max(self.seconds, time.thread_time() - start)
+            self.seconds = max(self.seconds, time.perf_counter() - start)
         if not rough:
             self._fits[bool(hypothesis.edits)] = hypothesis, fit
         return fit

@@ -38,6 +38,13 @@ class Explainer:
         self._failures: list[Failure] = []
         self._waiting: list[Failure] = []
 
+    def verdict(self, trial: Trial, start: Hypothesis, result: Result) -> Result:
+        """The final verdict alone, which is much quicker than finding a name for a fault."""
+        failure = Failure(result.method, start)
+        with _surviving(failure, search := self._search(trial, failure)):
+            return _verdict(self._book, failure, search, result)
+        return result
+
     def take(self, trial: Trial, start: Hypothesis, result: Result) -> None:
         """`start` has the honest choices that come closest."""
         failure, self._results[result.method] = Failure(result.method, start), result

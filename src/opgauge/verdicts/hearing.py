@@ -43,8 +43,11 @@ class Hearing:
         self._passed: list[str] = []
         self._explainer: Explainer | None = None
 
-    def judge(self, observation: Observation, blank: Result) -> Result:
-        """`blank` says whose result it is. If it fails the bound, `diagnose` has the last word."""
+    def judge(self, observation: Observation, blank: Result, causes: bool = True) -> Result:
+        """`blank` says whose result it is. If it fails the bound, `diagnose` has the last word.
+
+        Without `causes` the verdict is final at once, and no fault is named.
+        """
         inputs = tuple(describe(a.dtype, a.shape) for a in observation.calls[0].inputs)
         blank = replace(blank, inputs=inputs, rule=self._rule)
         if mismatch := observation.mismatch():
@@ -54,7 +57,7 @@ class Hearing:
         try:
             trial = Trial(observation, self._arithmetic)
             with trial.guard():
-                return self._by_bound(trial, blank)
+                return self._by_bound(trial, blank, causes)
         except Unsupported as unknown:
             fallback = f"the reference does not know {unknown}"
         if observation.precise is not None:
@@ -68,7 +71,7 @@ class Hearing:
         results = {} if self._explainer is None else self._explainer.results(self._passed)
         return {n: under_arithmetic.with_cost(r, self._arithmetic) for n, r in results.items()}
 
-    def _by_bound(self, trial: Trial, blank: Result) -> Result:
+    def _by_bound(self, trial: Trial, blank: Result, causes: bool) -> Result:
         observation, name = trial.observation, blank.method
         hypothesis, fit = self._closest(trial)
         result = replace(blank, sizes=trial.sizes, profile=profile.under_bound(trial, fit))
@@ -88,6 +91,8 @@ class Hearing:
             from opgauge.verdicts.explaining import Explainer  # a run that passes needs no causes
 
             self._explainer = Explainer(self._observe, self._arithmetic)
+        if not causes:
+            return self._explainer.verdict(trial, hypothesis, result)
         self._explainer.take(trial, hypothesis, result)
         return result
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from opgauge.diagnosis.cause import cause
@@ -37,6 +38,7 @@ _TENSORS = [(_ASYMMETRIC, _TENSOR), (_SYMMETRIC, _TENSOR)]
 _RECORDED, _ADDED = "dynamic quantizer", "added quantizer"
 
 
+@cache
 def _quantizing(at: str, mapping: str, block: int | None) -> Edit:
     def size(site: Site) -> Any:
         return site["group_size"] if block == _GROUP else block
@@ -54,18 +56,18 @@ def _quantizing(at: str, mapping: str, block: int | None) -> Edit:
     return Edit(text, at, change, is_new)
 
 
-def is_beyond_a_quantizer(clues: Clues) -> bool:
+def is_beyond_a_quantizer(clues: Clues, block: int | None = None) -> bool:
     """Whether a linear's errors are larger than any other way to round activations could make."""
     at = _RECORDED if clues.sites(_RECORDED) else _ADDED
-    return bool(clues.sites(at)) and not clues.within_reach(_quantizing(at, _SYMMETRIC, _TENSOR))
+    return bool(clues.sites(at)) and not clues.within_reach(_quantizing(at, _SYMMETRIC, block))
 
 
 def _offered(clues: Clues, at: str, choices: list[Any]) -> Iterator[Edit]:
     """Leaves out a block or a tensor that is just one token. Another method may still show it."""
     sites = clues.sites(at)
-    if is_beyond_a_quantizer(clues):
-        return
     for mapping, block in choices:
+        if is_beyond_a_quantizer(clues, _TENSOR if block == _TENSOR else None):
+            continue
         for site in sites[:1]:
             k, size = site["x"].shape[-1], site["group_size"] if block == _GROUP else block
             if block is None or (site["x"].center[0].size > k if block == _TENSOR else size < k):

@@ -8,10 +8,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import Precedence, cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import (
-    rounding,
-    times,
-)
+from opgauge.diagnosis.edits import times
 from opgauge.numerics.formats import (
     BF16,
     F16,
@@ -33,6 +30,18 @@ def _stored(y: Value) -> Value:
     return y.rounded(FORMATS[y.dtype]) if y.is_float else y
 
 
+def _is_16_bit(site: Site) -> bool:
+    return site.holds_floats and site.value.dtype.itemsize == 2
+
+
+def _saturated(y: Value) -> Value:
+    """Codes stay within their dtype."""
+    if y.dtype.kind not in "iu":
+        return y
+    info = np.iinfo(y.dtype)
+    return corners(lambda codes: codes.clip(info.min, info.max), y)
+
+
 def _before_the_bias(narrow: Format, again: bool, total: Value, site: Site) -> Value:
     bias = site["terms"].start
     products = replace(total, center=total.center - bias).rounded(narrow)
@@ -51,6 +60,7 @@ def _before_the_bias(narrow: Format, again: bool, total: Value, site: Site) -> V
 )
 def narrow_output(clues: Clues) -> Iterator[Edit]:
     shown = clues.wrong[:64]
+    shown = shown[~np.isin(shown, (2**15 - 1, 2**31 - 1))]  # codes that have saturated
     for narrow in (BF16, F16, TF32):
         if clues.is_one_node and not np.array_equal(narrow.round(shown), shown, equal_nan=True):
             continue  # it would give only numbers of that format
@@ -58,30 +68,37 @@ def narrow_output(clues: Clues) -> Iterator[Edit]:
             text = f"{verb} the result to {narrow.name}"
 
             def is_other(site: Site, narrow: Format = narrow) -> bool:
-                own = FORMATS.get(site.value.dtype)
-                return own not in (None, narrow) and (narrow is not TF32 or own in (F32, F64))
+                if (own := FORMATS.get(site.value.dtype)) is None:  # wide codes lose bits too
+                    return bool(site.value.dtype.itemsize > 1)
+                return own != narrow and (narrow is not TF32 or own in (F32, F64))
 
             def later(y: Value, site: Site, narrow: Format = narrow, how: Rounding = how) -> Value:
-                return _stored(y).rounded(narrow, how)
+                return _saturated(_stored(y).rounded(narrow, how))
 
-            yield rounding(text, Kind.RESULT, narrow, how, is_other)
+            def at_once(y: Value, site: Site, to: Format = narrow, how: Rounding = how) -> Value:
+                return _saturated(y.rounded(to, how))
+
+            yield Edit(text, Kind.RESULT, at_once, is_other)
             yield Edit(
                 f"{text}, from its dtype",
                 Kind.RESULT,
                 later,
-                lambda site, is_other=is_other: is_other(site) and site.value.dtype.itemsize == 2,  # type: ignore[misc]
+                lambda site, is_other=is_other: is_other(site) and _is_16_bit(site),  # type: ignore[misc]
                 family=text,
             )
     for narrow in (BF16, F16):
         text = f"rounds the sum to {narrow.name} before it adds the bias"
         for again in (False, True):
-            yield Edit(
+            edit = Edit(
                 text + f", and adds in {narrow.name}" * again,
                 "dot products",
                 partial(_before_the_bias, narrow, again),
                 lambda site: site["terms"].bias is not None,
                 family=text,
             )
+            if (narrow, again) == (BF16, False) and not clues.within_reach(edit):
+                return
+            yield edit
 
 
 def _last_step(
@@ -89,29 +106,39 @@ def _last_step(
 ) -> Iterator[Edit]:
     """`step` with a number that is fitted, on the result of each node in turn."""
 
-    def edit(node: str, stored: bool, number: float) -> Edit:
+    def edit(node: str, at: tuple[str, ...], stored: bool, number: float) -> Edit:
         def change(y: Value, site: Site) -> Value:
             moved = step(_stored(y) if stored else y.held(), number)
-            if not y.is_float:
-                return enclosing(
-                    np.floor(moved.center - moved.slack),
-                    y.dtype,
-                    np.ceil(moved.center + moved.slack),
-                )
+            if not y.is_float:  # it may round a code either way
+                low, high = moved.ends
+                either = enclosing(np.floor(low), y.dtype, np.ceil(high))
+                return _saturated(moved if y.rough else either)
             # The engine holds the number in float32, and rounds what it makes with it.
             error = y.unit * (np.abs(moved.center - y.center) + np.abs(moved.center))
             return replace(moved.widened(error), pending=True, grid=None)
 
         words = text.format(number)
-        return Edit(words + " afterwards" * stored, Kind.RESULT, change, node=node, family=words)
+        return Edit(words + " afterwards" * stored, at, change, node=node, family=words)
 
-    for site in {site.scope.node: site for site in reversed(clues.sites(Kind.RESULT))}.values():
-        node = site.scope.node
-        for number in clues.tuned(partial(edit, node, False), neutral, guess):
+    for node, at, site in _results(clues):
+        for number in clues.tuned(partial(edit, node, at, False), neutral, guess):
             if abs(number) > 1e-6 * neutral:  # a gain of zero is no gain
-                yield edit(node, False, number)
-                if site.value.dtype.itemsize == 2:
-                    yield edit(node, True, number)
+                yield edit(node, at, False, number)
+                if _is_16_bit(site):
+                    yield edit(node, at, True, number)
+
+
+def _results(clues: Clues) -> Iterator[tuple[str, tuple[str, ...], Site]]:
+    """Of each node, the last first: all its results, then its floats, then each alone."""
+    by_node: dict[str, list[Site]] = {}
+    for site in reversed(clues.sites(Kind.RESULT)):
+        by_node.setdefault(site.scope.node, []).append(site)
+    for node, sites in by_node.items():
+        floats = [site for site in sites if site.holds_floats]
+        for group in dict.fromkeys(map(tuple, [sites, floats, *([site] for site in sites)])):
+            if group:
+                names = (Kind.RESULT,) if len(group) == len(sites) else (s.name for s in group)
+                yield node, tuple(names), group[0]
 
 
 @cause(

@@ -16,6 +16,8 @@ from opgauge.numerics.static import ScaleDown, in_one_step
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Kind, Site
 
+_ONE_CAST = 8  # allowances: a cast moves a result by two at most
+
 
 def _in_quantize(verb: str, how: Rounding) -> Iterator[Edit]:
     yield replacing(f"{verb} when it quantizes", QUANTIZERS, rounding=how)
@@ -29,14 +31,17 @@ def _in_quantize(verb: str, how: Rounding) -> Iterator[Edit]:
         yield Edit(f"{text}, as {formula}", "dynamic quantizer", edit.change, family=text)
 
 
-def _everywhere(verb: str, how: Rounding) -> Iterator[Edit]:
-    yield from _in_quantize(verb, how)
-    yield Edit(
-        f"{verb} when it casts the result to 16 bits",
-        Kind.RESULT,
-        lambda y, site: y.rounded(FORMATS[y.dtype], how),
-        lambda site: site.holds_floats and site.value.dtype.itemsize == 2,
-    )
+def _everywhere(clues: Clues, verb: str, how: Rounding) -> Iterator[Edit]:
+    # Every code is then half a step off on average, which adds up in a sum of one sign.
+    first, *others = _in_quantize(verb, how)
+    yield from (first, *others) if clues.within_reach(first) else others[:1]
+    if clues.error_size < _ONE_CAST or not clues.is_one_node:
+        yield Edit(
+            f"{verb} when it casts the result to 16 bits",
+            Kind.RESULT,
+            lambda y, site: y.rounded(FORMATS[y.dtype], how),
+            lambda site: site.holds_floats and site.value.dtype.itemsize == 2,
+        )
     yield replacing(f"{verb} when it requantizes", "requantizer", rounding=how)
     yield replacing(f"{verb} wherever it makes codes", (*QUANTIZERS, "requantizer"), rounding=how)
 
@@ -78,7 +83,7 @@ def ties_up(clues: Clues) -> Iterator[Edit]:
     "Round to nearest before the integer cast; set the float cast to round to nearest even.",
 )
 def truncates(clues: Clues) -> Iterator[Edit]:
-    return _everywhere("rounds toward zero", np.trunc)
+    return _everywhere(clues, "rounds toward zero", np.trunc)
 
 
 def _has_accumulators(site: Site) -> bool:
@@ -97,7 +102,7 @@ def _scaling(text: str, scale_down: ScaleDown) -> Edit:
     "Round to nearest even; a right shift needs half a step added first.",
 )
 def floors(clues: Clues) -> Iterator[Edit]:
-    yield from _everywhere("rounds down", np.floor)
+    yield from _everywhere(clues, "rounds down", np.floor)
     text = "rounds down when it scales an accumulator"
     yield _scaling(text, lambda low, high, multiplier: (np.floor(low), np.floor(high)))
     yield _scaling("rounds its fixed-point multiply, but not its shift", in_two_steps(np.floor))

@@ -1,6 +1,6 @@
 """Outputs that hold a fill value, or that are right but in the wrong place."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -9,11 +9,14 @@ import numpy as np
 from opgauge.diagnosis.cause import Precedence, cause
 from opgauge.diagnosis.clues import Clues
 from opgauge.judge.bound import Comparison
+from opgauge.judge.trial import output_site
 from opgauge.numerics.value import Value, enclosing
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Kind, Site
+from opgauge.reference.window import WHOLE
 
 _LARGE = 16  # in allowances: an error that no rounding explains
+_SHORTEST_SHIFTED = 4
 
 
 def _holds(array: Array, fill: float) -> Array:
@@ -80,9 +83,17 @@ def _shifted(by: int, axis: int | None, y: Value, site: Site) -> Value:
     return moved.map(lambda a: np.roll(a, by, along)).where(vacated, observed).reshape(y.shape)
 
 
+def _first_call_fits(part: Comparison, change: Callable[[Value, Site], Value]) -> bool:
+    expected, observed = part.expected.map(lambda calls: calls[:1]), part.observed[:1]
+    return Comparison(observed, change(expected, output_site(expected, observed, WHOLE))).inside
+
+
 def _is_reordered(part: Comparison) -> bool:
-    site = Site("output", Kind.OUTPUT, None, None, {"observed": part.observed})  # type: ignore[arg-type]
-    return Comparison(part.observed, _in_order_of(part.expected, site)).inside
+    # The largest output is quick to check, and mostly tells.
+    top = np.nanmax(part.observed[0], initial=-np.inf)
+    if np.isfinite(top) and not (np.abs(part.expected.center[0] - top) <= part.allowance[0]).any():
+        return False
+    return _first_call_fits(part, _in_order_of)
 
 
 def _mirrored(axis: int, y: Value, site: Site) -> Value:
@@ -94,13 +105,17 @@ def _transposed(y: Value, site: Site) -> Value:
 
 
 def _is_shifted(part: Comparison, by: int, axis: int | None) -> bool:
-    site = Site("output", Kind.OUTPUT, None, None, {"observed": part.observed})  # type: ignore[arg-type]
-    length = part.observed[0].size if axis is None else part.observed.shape[axis]
-    if length < 4 * abs(by) or (axis is not None and part.observed.ndim <= -axis):
+    if part.observed.ndim <= -(axis or -1):
         return False
-    first = part.expected.map(lambda a: a[:1])
-    site.facts["observed"] = part.observed[:1]
-    return Comparison(part.observed[:1], _shifted(by, axis, first, site)).inside
+    sides = part.observed[0], part.expected.center[0], part.allowance[0]
+    lines = [array.ravel() if axis is None else np.moveaxis(array, axis, -1) for array in sides]
+    if lines[0].shape[-1] < _SHORTEST_SHIFTED:
+        return False
+    # Two elements in the middle are quick to check, and mostly tell.
+    observed, center, allowance = (line[(0,) * (line.ndim - 1)] for line in lines)
+    if (np.abs(observed[1:3] - center[1 - by : 3 - by]) > allowance[1 - by : 3 - by]).any():
+        return False
+    return _first_call_fits(part, partial(_shifted, by, axis))
 
 
 @cause(
@@ -127,8 +142,6 @@ def misplaced(clues: Clues) -> Iterator[Edit]:
         return
     for axis, unit in ((None, "element"), (-1, "column"), (-2, "row")):
         for by in (1, -1):
-            if parts[0].observed.ndim > 1 - (axis or 0) - (axis is not None) and _is_shifted(
-                parts[0], by, axis
-            ):
+            if _is_shifted(parts[0], by, axis):
                 text = f"writes the result one {unit} too {'late' if by > 0 else 'early'}"
                 yield edit(text, change=partial(_shifted, by, axis))
