@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 import opgauge
-from opgauge.engines.torch import Torch
+from opgauge.engines.torch import TorchEngine
 from opgauge.judge.observation import Observation
 from opgauge.package import Call
 from opgauge.package.dtypes import is_float
@@ -32,7 +32,8 @@ PLAIN = 0.08
 def allowances(rng):
     """What `--allow` is given: nothing, one cause, or every cause."""
     ids = list(opgauge.causes())
-    return [(), (), (ids[rng.integers(len(ids))],), ("narrow-accumulator",), ids][rng.integers(5)]
+    one = (ids[rng.integers(len(ids))],)
+    return [(), one, ("narrow-accumulator",), ids][rng.choice(4, p=[0.5, 0.4, 0.08, 0.02])]
 
 
 def verdict_on(observation, outputs, allow=()):
@@ -44,10 +45,8 @@ def verdict_on(observation, outputs, allow=()):
 
 
 @np.errstate(all="ignore")
-def spoil(golden, way, rng):
-    """The outputs of each call, spoiled. None if that leaves them much as they were."""
-    spoiled = [[SPOILED[way](y.astype(float), rng).astype(y.dtype) for y in ys] for ys in golden]
-    sides = (zip(*side, strict=True) for side in (golden, spoiled))
+def is_far(spoiled, honest):
+    sides = (zip(*side, strict=True) for side in (honest, spoiled))
     for pair in zip(*sides, strict=True):
         right, wrong = (np.concatenate([y.ravel() for y in ys]).astype(float) for ys in pair)
         finite = np.isfinite(right)
@@ -56,14 +55,20 @@ def spoil(golden, way, rng):
         if size > (least if is_float(pair[0][0].dtype) else 0):
             moved, whole = (np.linalg.norm(a[finite] / size) for a in (wrong - right, right))
             if not moved <= PLAIN * whole:
-                return spoiled
-    return None
+                return True
+    return False
 
 
-def false_comfort(observation, way, rng, counts):
-    """What was said of spoiled outputs, if that was too kind."""
-    allow, outputs = allowances(rng), spoil(observation.golden, way, rng)
-    if outputs is None:
+@np.errstate(all="ignore")
+def false_comfort(observation, second_opinion, way, rng, counts):
+    """What was said of spoiled outputs, if that was too kind.
+
+    Where golden is mere rounding noise, zeros may be right. So they must be far from another
+    honest result too.
+    """
+    golden, allow = observation.golden, allowances(rng)
+    outputs = [[SPOILED[way](y.astype(float), rng).astype(y.dtype) for y in ys] for ys in golden]
+    if not (is_far(outputs, golden) and is_far(outputs, second_opinion)):
         return []
     result = verdict_on(observation, outputs, allow)
     counts["spoiled", result.verdict] += 1
@@ -77,18 +82,19 @@ def on_generated(seed):
     """What breaks an invariant on one generated method, and a count of the verdicts."""
     method, inputs = extremes.generate(seed)
     rng, counts, broken = np.random.default_rng(seed), Counter(), []
-    golden = [list(Torch().load(method)(*inputs))]
+    golden = [list(TorchEngine().load(method)(*inputs))]
     call = Call(method.name, list(inputs), golden[0], output_keys=["y"] * len(golden[0]))
     observation = Observation(method, [call], golden, golden, None)
     kernel = list(HONEST)[seed % len(HONEST)]
-    for name, outputs in (("PyTorch", golden), (kernel, [HONEST[kernel].load(method)(*inputs)])):
+    honest = [HONEST[kernel].load(method)(*inputs)]
+    for name, outputs in (("PyTorch", golden), (kernel, honest)):
         result = verdict_on(observation, outputs)
         counts["honest", result.verdict] += 1
         # Where rounding alone can ruin a result, a ruined one is rightly inconclusive.
         if result.verdict != "pass" and (name == "PyTorch" or result.verdict != "inconclusive"):
             broken.append(f"{name} on {method.name} gets {result.verdict}: {result.message}")
     way = list(SPOILED)[rng.integers(len(SPOILED))]
-    return broken + false_comfort(observation, way, rng, counts), counts
+    return broken + false_comfort(observation, honest, way, rng, counts), counts
 
 
 def on_recorded(package, name, seed, ways=tuple(SPOILED)):
@@ -98,5 +104,6 @@ def on_recorded(package, name, seed, ways=tuple(SPOILED)):
     result = verdict_on(observation, observation.golden)
     counts["honest", result.verdict] += 1
     broken = [] if result.verdict == "pass" else [f"golden of {name} gets {result.verdict}"]
-    broken += [line for way in ways for line in false_comfort(observation, way, rng, counts)]
+    for way in ways:
+        broken += false_comfort(observation, observation.precise, way, rng, counts)
     return [f"{package.name}: {line}" for line in broken], counts

@@ -75,6 +75,7 @@ def ignores_its_input(recorded: Fit) -> bool:
     return all(
         _is_flat(c.observed) or (_rows_alike(c.observed) and not _rows_alike(c.expected.center))
         for c in recorded.comparisons
+        if not c.inside or recorded.inside
     )
 
 

@@ -14,7 +14,7 @@ from opgauge.diagnosis import screening
 from opgauge.diagnosis.cause import Cause, causes
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.screening import Lead
-from opgauge.judge.choices import settle
+from opgauge.judge.choices import closest_first, settle
 from opgauge.judge.focus import Focus
 from opgauge.judge.trial import Hypothesis, Trial
 from opgauge.reference.sites import Edit
@@ -67,6 +67,9 @@ class Search:
         # The residual first: that is cheap, and must not be what the budget cuts off.
         chosen = sorted(filter(wanted, causes().values()), key=lambda cause: not cause.residual)
         found, closer = self._extend(self.start, chosen)
+        if not found and closer and closer[0].clear:
+            found, more = self._under_other_choices(closer[0].hypothesis)
+            closer += more
         waiting = self._best([*closer, *leads])
         followed: dict[frozenset[Edit], Lead] = {}
         last = 0.0
@@ -123,6 +126,17 @@ class Search:
             else:
                 closer.append(lead)
         return found, closer
+
+    def _under_other_choices(self, lead: Hypothesis) -> Found:
+        """A gross fault hides which choices the engine made, and a number that was fitted under
+        the wrong ones is off. With most of the fault undone they show, so its cause tries again."""
+        focus = self._look(self.start).focus
+        if not focus.fit(lead, rough=True).freedoms or self._out_of_time():
+            return [], []
+        choices = closest_first(focus, lead)[0].choices
+        if not focus.between(self.start, self.start.under(choices)).any():
+            return [], []
+        return self._extend(self.start.under(choices), [self.cause_of(lead.edits[-1])])
 
     def _screen(self, start: Hypothesis, cause: Cause) -> list[Lead]:
         if (start, cause) not in self._screened:

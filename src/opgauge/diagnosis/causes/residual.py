@@ -114,7 +114,7 @@ def _last_step(
                 either = enclosing(np.floor(low), y.dtype, np.ceil(high))
                 return _saturated(moved if y.rough else either)
             # The engine holds the number in float32, and rounds what it makes with it.
-            error = y.unit * (np.abs(moved.center - y.center) + np.abs(moved.center))
+            error = F32.roundoff * (np.abs(moved.center - y.center) + np.abs(moved.center))
             return replace(moved.widened(error), pending=True, grid=None)
 
         words = text.format(number)
