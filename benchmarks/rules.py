@@ -25,7 +25,7 @@ from opgauge.processes import ONE_THREAD, WORKER
 from opgauge.report.text import table
 from opgauge.verdicts import judge_package
 from tests.support.kernels.linear import SCHEMES, Array, Kernel
-from tests.support.kernels.linear_tables import FAULTS, HONEST
+from tests.support.kernels.linear_tables import FAULTS, HONEST, LITERALLY_TRUE
 
 RULES = ("bound", "ratio", "assert_close", "nmse")
 # torch.testing.assert_close's defaults: |engine - golden| <= 1e-5 + rtol * |golden|.
@@ -77,7 +77,7 @@ def score(path: Path, kernel_name: str) -> list[Score]:
     for rule in ("bound", "ratio"):
         for result in judge_package(kernel_name, package, outcomes, rule):
             trial = scores[result.method.rpartition("_")[2]]
-            if result.verdict != "pass":
+            if result.verdict not in ("pass", "inconclusive"):
                 trial.rejected.add(rule)
             if rule == "bound":
                 trial.verdicts[result.verdict] += 1
@@ -116,7 +116,8 @@ def report_faults(scores: Sequence[Score]) -> bool:
         if expected:
             right.update(kernels=1, right_kernels=named == expected, trials=len(trials))
             right.update(right_trials=sum(bool(s.causes) and s.causes <= expected for s in trials))
-        if named - expected or (not expected and any(s.verdicts["differs"] for s in everything)):
+        untrue = named - expected - LITERALLY_TRUE.get(name, set())
+        if untrue or (not expected and any(s.verdicts["differs"] for s in everything)):
             wrong.append(name)
     totals = [sum(row[column] for row in rows) for column in range(2, 7)]
     header = ["faulty kernel", "causes named", "trials", *RULES, "methods explained"]

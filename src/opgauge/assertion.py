@@ -42,7 +42,7 @@ def assert_correct(
         raise UsageError(f"the second argument must be a function, not {type(function).__name__}")
     declared = RECORDED if arithmetic is None else files.arithmetic(arithmetic)
     outputs = [_array(leaf) for leaf in tree_leaves(actual) if leaf is not None]
-    observation = _observe(function, inputs, outputs)
+    observation = observe(function, inputs, outputs)
     blank = Result(engine="", package="", method=observation.method.name, verdict="pass")
     with np.errstate(all="ignore"):
         hearing = Hearing(lambda name: observation, "bound", (), True, declared)
@@ -74,7 +74,7 @@ class _Traced(torch.nn.Module):
         return self.function(*tree_unflatten(leaves, self._structure))
 
 
-def _observe(
+def observe(
     function: Callable[..., Any], inputs: tuple[Any, ...], outputs: list[Array]
 ) -> Observation:
     """The function is traced at each call, since what it closes over may have changed."""

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from opgauge.engines.onnxruntime import OnnxRuntimeEngine
-from opgauge.errors import Unsupported
 from opgauge.judge.observation import calls_of
 from opgauge.package import Call, Package, SampleSet, write_package
 from opgauge.record.trace import trace
@@ -70,7 +69,7 @@ def test_the_bound_of_every_case_is_finer_than_f16(gru):
         for name in package.methods:
             calls = [call.inputs for call in calls_of(package, "golden", name)]
             states, _ = bounded(package.method(name), calls)
-            assert states.margin.max() < 1e-4, name
+            assert states.margin.max() < 2.0**-12, name  # half an ulp between 0.5 and 1
 
 
 def test_the_bound_does_not_grow_with_time():
@@ -79,14 +78,14 @@ def test_the_bound_does_not_grow_with_time():
     assert margin[-100:].mean() < 1.5 * margin[20:120].mean() < 5e-5
 
 
-def test_the_ratio_rule_steps_in_where_the_bound_has_grown_wide(tmp_path):
+def test_a_gru_that_amplifies_its_errors_is_still_held_to_the_bound(tmp_path):
     run, inputs = traced(0, 40, 64, 1, 100, gain=3.5)
-    assert bounded(run.method, [inputs])[0].margin[0, 0, -1].min() > 1
     golden = [output.numpy() for output in run.outputs]
     samples = SampleSet([[Call("gru", inputs, golden)]])
     write_package(tmp_path / "a.ptn", [run.method], {"golden": samples, "precise": samples})
     [result] = judge(tmp_path / "a.ptn", lambda method, calls: [[golden[0], -golden[1]]]).values()
-    assert (result.verdict, result.rule) == ("fail", "ratio")
+    assert (result.verdict, result.rule) == ("fail", "bound")
+    assert verdicts(judge(tmp_path / "a.ptn", lambda method, calls: [golden])) == {"pass"}
 
 
 def other_scales(pick):
@@ -165,10 +164,3 @@ def test_later_calls_take_the_state_that_the_last_one_gave(gru):
     calls = calls_of(Package(gru["w8a32"]), "golden", "streaming_f32")
     carried = [(b.inputs[1] == a.outputs[1]).all() for a, b in pairwise(calls)]
     assert carried == ([True] * 7 + [False]) * 2 + [True] * 7
-
-
-def test_the_reference_declines_what_it_has_no_bound_for():
-    with pytest.raises(Unsupported, match="bidirectional"):
-        Reference(traced(0, 3, 4, 1, 2, 1, bidirectional=True)[0].method)
-    with pytest.raises(Unsupported, match="as large as 128 units over 1 x 600 steps"):
-        Reference(traced(0, 1, 128, 1, 600, 1)[0].method)

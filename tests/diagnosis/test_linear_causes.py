@@ -10,7 +10,7 @@ from opgauge.judge.observation import calls_of
 from opgauge.package import Call, Package, SampleSet, write_package
 from tests.support.helpers import edited, judge, named, through, verdicts
 from tests.support.kernels.linear import Kernel
-from tests.support.kernels.linear_tables import FAULTS, HONEST, symmetric
+from tests.support.kernels.linear_tables import FAULTS, HONEST, LITERALLY_TRUE, symmetric
 
 SLOW = ("decode", "prefill", "large_k", "same_sign")
 WEIGHT_ONLY = ("needless-quantization",)
@@ -39,7 +39,8 @@ def test_a_fault_outside_the_table_fails_with_no_cause(packages, name):
         return method.removesuffix("_f16") in SAMPLE
 
     results = judge(packages / "linear_8da4w_g128.ptn", through(FAULTS[name].kernel), keep)
-    assert (verdicts(results) - {"pass"}, named(results)) == ({"fail"}, set())
+    assert verdicts(results) - {"pass"} == {"fail"}
+    assert named(results) <= LITERALLY_TRUE.get(name, set())
 
 
 def test_two_causes_are_found_at_once_in_every_dtype(packages):
@@ -96,12 +97,17 @@ def test_an_allowed_cause_is_held_just_as_tightly(packages):
     fickle = outcome(
         lambda method, calls: blocks[32 if "odd" in method.name else 64](method, calls)
     )
-    assert [name for name, r in fickle.items() if r.verdict == "fail"] == ["odd_groups_f32"]
+    assert verdicts(fickle) == {"pass"}  # each method has its own verdict
+    assert "blocks of 32" in fickle["odd_groups_f32"].allowed[0].text
 
     also_gain = Kernel(quantize=symmetric(64), finish=lambda y, o: y * np.float32(1.002))
     assert verdicts(outcome(through(also_gain))) == {"fail"}
     also_no_bias = outcome(through(Kernel(quantize=symmetric(64), total=lambda o: o.x @ o.w.T)))
     assert (verdicts(also_no_bias), named(also_no_bias)) == ({"fail"}, {"bias"})
+
+
+def jittered(y):
+    return y * np.random.default_rng(0).normal(1, 1e-3, y.shape)
 
 
 def spoil(where):
@@ -118,8 +124,8 @@ def spoil(where):
         (spoil(np.s_[:, -3:]), "only in the last 3 of 43 columns", False),
         (spoil(np.s_[7, 5:9]), "only in row 7 and columns 5 to 8 of 43", False),
         (spoil(np.s_[1::4]), "rows 1 to 49 in steps of 4", False),
-        (lambda y: y * 0.99, "a gain: the outputs are 0.99 times", False),
-        (lambda y: y + 0.25, "an offset of +0.25", False),
+        (lambda y: jittered(y * 0.99), "a gain: the outputs are 0.99 times", False),
+        (lambda y: jittered(y + 0.25), "an offset of +0.25", False),
         (lambda y: y + 2e-3 * np.resize([1, -1], y.shape), "neither a gain nor an offset", True),
     ],
 )

@@ -127,4 +127,4 @@ def test_a_golden_that_is_itself_outside_the_bound_is_pointed_out(tmp_path):
     write_package(tmp_path / "b.ptn", [package.method("forward")], {"golden": wrong})
     for name, change, doubted in (("a", lambda y: y * 1.1, False), ("b", lambda y: y, True)):
         [result] = judge(tmp_path / f"{name}.ptn", edited(change)).values()
-        assert (result.verdict, "Golden itself" in result.details[-1]) == ("fail", doubted)
+        assert (result.verdict, "Golden itself" in " ".join(result.details)) == ("fail", doubted)

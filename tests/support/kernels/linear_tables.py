@@ -286,6 +286,9 @@ FAULTS = {
     "faint-noise": fault("", finish=noise(1e-3)),
     "loud-noise": fault("", finish=noise(0.1)),
 }
+# What some methods of a fault outside the table do look like: all zero where there is no bias,
+# and reordered where the input is an identity matrix.
+LITERALLY_TRUE = {"bias-alone": {"unwritten"}, "reversed-groups": {"misplaced"}}
 
 
 def engine(name: str) -> Kernel:

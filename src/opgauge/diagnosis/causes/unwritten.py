@@ -84,14 +84,17 @@ def _shifted(by: int, axis: int | None, y: Value, site: Site) -> Value:
 
 
 def _first_call_fits(part: Comparison, change: Callable[[Value, Site], Value]) -> bool:
+    """Roughly, since a gross fault hides which choices the engine has made."""
     expected, observed = part.expected.map(lambda calls: calls[:1]), part.observed[:1]
-    return Comparison(observed, change(expected, output_site(expected, observed, WHOLE))).inside
+    changed = change(expected, output_site(expected, observed, WHOLE))
+    return bool(np.mean(Comparison(observed, changed).excess > 1) < 0.5)
 
 
 def _is_reordered(part: Comparison) -> bool:
     # The largest output is quick to check, and mostly tells.
     top = np.nanmax(part.observed[0], initial=-np.inf)
-    if np.isfinite(top) and not (np.abs(part.expected.center[0] - top) <= part.allowance[0]).any():
+    near = np.abs(part.expected.center[0] - top) <= _LARGE * part.allowance[0]
+    if np.isfinite(top) and not near.any():
         return False
     return _first_call_fits(part, _in_order_of)
 
@@ -113,7 +116,8 @@ def _is_shifted(part: Comparison, by: int, axis: int | None) -> bool:
         return False
     # Two elements in the middle are quick to check, and mostly tell.
     observed, center, allowance = (line[(0,) * (line.ndim - 1)] for line in lines)
-    if (np.abs(observed[1:3] - center[1 - by : 3 - by]) > allowance[1 - by : 3 - by]).any():
+    errors = np.abs(observed[1:3] - center[1 - by : 3 - by])
+    if (errors > _LARGE * allowance[1 - by : 3 - by]).all():
         return False
     return _first_call_fits(part, partial(_shifted, by, axis))
 
@@ -139,7 +143,6 @@ def misplaced(clues: Clues) -> Iterator[Edit]:
         yield edit("reverses the rows of the result", change=partial(_mirrored, -2))
         yield edit("transposes the last two axes of the result", change=_transposed)
         yield edit("puts the right values in another order", change=_in_order_of)
-        return
     for axis, unit in ((None, "element"), (-1, "column"), (-2, "row")):
         for by in (1, -1):
             if _is_shifted(parts[0], by, axis):
