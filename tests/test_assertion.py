@@ -28,7 +28,7 @@ def test_another_order_of_summation_passes_as_a_tensor_or_an_array():
 
 def test_a_failure_has_its_cause_the_shapes_and_the_worst_element():
     said = complaint(X[:, :64] @ W[:, :64].T, F.linear, X, W)
-    assert all(words in said for words in ("tail", "f32[9, 67]", "K=67", "Worst at")), said
+    assert all(words in said for words in ("tail", "f32[9, 67]", "K = 67", "Worst at")), said
 
 
 def test_an_elementwise_failure_has_the_inputs_at_its_worst_element():
@@ -86,7 +86,7 @@ def test_a_result_of_another_kind_is_an_assertion_error(actual, said):
 
 
 def test_an_op_without_a_bound_is_named_and_is_no_assertion_error():
-    with pytest.raises(opgauge.Unsupported, match=r"no bound for aten\.lgamma"):
+    with pytest.raises(opgauge.Unsupported, match=r"no bound for the op aten\.lgamma"):
         assert_correct(X.lgamma(), torch.lgamma, X)
 
 

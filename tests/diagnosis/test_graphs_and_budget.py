@@ -38,7 +38,7 @@ CHAIN = (randn(7, 35, seed=20), *LAYERS)
 
 
 @pytest.mark.parametrize(
-    ("fault", "node"), [("bias-dropped", 1), ("sums-whole-8s", 2), ("gain-1.01", 0), ("halved", 3)]
+    ("fault", "node"), [("bias-dropped", 1), ("factors-bf16", 2), ("gain-1.01", 0), ("halved", 3)]
 )
 def test_a_fault_in_one_of_five_linears_gets_its_node(fault, node):
     result, graph = diagnosed(chain, CHAIN, through(FAULTS[fault].engine(node=node)))
@@ -71,7 +71,7 @@ def test_a_result_is_the_same_alone_and_among_methods_with_other_faults(recorded
         "small_f32": "scales-bf16",
         "odd_groups_f32": "high-nibble-first",
         "tall_f32": "sums-in-bf16",
-        "lost_term_f32": "sums-in-bf16",
+        "skewed_f32": "sums-in-bf16",
         "zero_row_f32": "gain-1.01",
     }
 

@@ -98,7 +98,7 @@ def test_an_allowed_cause_is_held_just_as_tightly(packages):
         lambda method, calls: blocks[32 if "odd" in method.name else 64](method, calls)
     )
     assert verdicts(fickle) == {"pass"}  # each method has its own verdict
-    assert "blocks of 32" in fickle["odd_groups_f32"].allowed[0].text
+    assert "per weight group" in fickle["odd_groups_f32"].allowed[0].text
 
     also_gain = Kernel(quantize=symmetric(64), finish=lambda y, o: y * np.float32(1.002))
     assert verdicts(outcome(through(also_gain))) == {"fail"}

@@ -43,7 +43,8 @@ def test_every_formula_of_an_aten_op_has_an_example():
     graphs = (observed(*example, torch.float32).method.graph for example in EXAMPLES)
     tested = {plain_name(node.op) for graph in graphs for node in graph.nodes}
     ops = {name for name in formulas() if name.startswith("aten.")}
-    assert ops - tested == {"aten.sym_size", "aten.sym_numel"}  # which give sizes, not tensors
+    # These give sizes, or their very input, so that a trace has no node for them.
+    assert ops - tested == {"aten.sym_size", "aten.sym_numel", "aten.dropout", "aten.lift_fresh"}
     assert len(ops) >= 120
 
 

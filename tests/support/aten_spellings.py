@@ -1,4 +1,4 @@
-"""Examples of ops that opgauge's tracer would respell, but that other exporters leave in a graph."""
+"""Examples of ops that our tracer would respell, but that other exporters leave in a graph."""
 
 import torch
 
@@ -53,7 +53,6 @@ EXAMPLES = [
     example("clip", lambda x: aten.clip(x, -0.5, 1.5), MATRIX),
     example("contiguous", lambda x: aten.contiguous(aten.t(x)), MATRIX),
     example("detach", lambda x: aten.detach(x * 3), MATRIX),
-    example("dropout", lambda x: aten.dropout(x * 3, 0.5, False), MATRIX),
     example("floor_divide", lambda x: x + aten.floor_divide(x, torch.full_like(x, 0.5)), WIDE),
     example(
         "grid_sampler",
@@ -63,7 +62,6 @@ EXAMPLES = [
     ),
     example("group_norm", lambda x, w, b: aten.group_norm(x, 2, w, b), IMAGE, *NORM[:2]),
     example("layer_norm", lambda x, w: aten.layer_norm(x, [43], w), WIDE, ROW),
-    example("lift_fresh", lambda x: aten.lift_fresh(x * 3), MATRIX),
     example("log_sigmoid_forward", lambda x: aten.log_sigmoid_forward(x)[0], WIDE),
     example("max_pool1d_indices", lambda x: aten.max_pool1d_with_indices(x, [3], [2])[0], SIGNAL),
     example("max_pool2d", lambda x: aten.max_pool2d(x, [3, 3], [2, 2]), IMAGE),

@@ -73,6 +73,13 @@ class Clues:
         """Whether the engine is off by as much as an edit and its like would put it."""
         return _REACH * self.error_size >= self._reach(typical)
 
+    def leaves(self, edit: Edit) -> float:
+        """The share of the squared error that is left with an edit. Unrelated ones add to it."""
+        if not self.nodes(edit):
+            return math.inf
+        before, after = self.focus.start_errors, self.focus.errors(self.focus.start.with_edit(edit))
+        return float(after @ after) / (float(before @ before) or 1.0)
+
     def _reach(self, edit: Edit) -> float:
         """How far an edit moves the outputs on average, in allowances."""
         if edit not in self._reaches:

@@ -44,7 +44,7 @@ def _bits(ours: Comparison, theirs: Comparison) -> float:
         pairs = np.nan_to_num(observed) + 1j * np.nan_to_num(expected)
         distinct = chosen[np.unique(pairs, return_index=True)[1]]
         size = round(moved.size * len(distinct) / max(len(chosen), 1))
-        ends = min(np.count_nonzero(np.diff(moved > 1)), len(chosen), _MOST_ENDS)
+        ends = min(int(np.count_nonzero(np.diff(moved > 1))), len(chosen), _MOST_ENDS)
         places = max(_choosing(size, len(distinct)), _choosing(moved.size, ends))
         chosen = distinct
     else:

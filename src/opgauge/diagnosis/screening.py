@@ -35,16 +35,21 @@ class Lead(NamedTuple):
     clear: bool  # whether it is closer than chance would bring one of hundreds of edits
 
 
+def few_codes_are_wrong(focus: Focus) -> bool:
+    has_codes = any(c.expected.grid or not c.expected.is_float for c in focus.whole.comparisons)
+    return has_codes and focus.whole.outside <= _FEW
+
+
 def screen(
     focus: Focus, edits: Iterable[Edit], out_of_time: Callable[[], bool], with_bounds: bool
 ) -> list[Lead]:
     """The edits that come closer than the focus's start, the closest first.
 
     Values alone are quick to compare, but miss an edit that only opens a tie. `with_bounds`
-    looks for those too, which is also done where very few outputs are wrong.
+    looks for those too.
     """
     leads = []
-    with_bounds = not focus.yardstick.inside and (with_bounds or focus.whole.outside <= _FEW)
+    with_bounds &= not focus.yardstick.inside
     for edit in edits:
         if out_of_time():
             break

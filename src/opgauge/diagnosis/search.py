@@ -68,8 +68,8 @@ class Search:
         chosen = sorted(filter(wanted, causes().values()), key=lambda cause: not cause.residual)
         found, closer = self._extend(self.start, chosen)
         if not found and closer and closer[0].clear:
-            found, more = self._under_other_choices(closer[0].hypothesis)
-            closer += more
+            found, still_closer = self._under_other_choices(closer[0].hypothesis)
+            closer += still_closer
         waiting = self._best([*closer, *leads])
         followed: dict[frozenset[Edit], Lead] = {}
         last = 0.0
@@ -143,10 +143,11 @@ class Search:
             # Two edits of one cause at one site would only undo each other.
             taken = {at for edit in start.edits if self.cause_of(edit) is cause for at in edit.at}
             edits = (e for e in self._proposed(start, cause) if not e.loose and not taken & e.at)
-            focus, is_allowed = self._look(start).focus, cause.id in self._allowed
-            leads = screening.screen(
-                focus, edits, lambda: self._out_of_time(_CONFIRMING), is_allowed
-            )
+            focus = self._look(start).focus
+            # A verdict rests on these causes, so they get the slower and surer look.
+            is_sparse = cause.kind == "convention" and screening.few_codes_are_wrong(focus)
+            surely = is_sparse or cause.id in self._allowed
+            leads = screening.screen(focus, edits, lambda: self._out_of_time(_CONFIRMING), surely)
             if self._out_of_time(_CONFIRMING):  # so a later search takes it up again
                 return leads
             self._screened[start, cause] = leads

@@ -46,7 +46,7 @@ def activations(m: Maths, x: Value, recorded: Quantizer | None, weight: Weight) 
 
 
 def bias_of(
-    bias: Value | None, chosen: Array | None, x: Value, weight: Weight, decoded: Weights
+    m: Maths, bias: Value | None, chosen: Array | None, x: Value, weight: Weight, decoded: Weights
 ) -> Value | None:
     """The bias of the `chosen` channels."""
     if bias is None:
@@ -55,8 +55,8 @@ def bias_of(
         bias = bias[..., chosen]
     if x.is_codes and weight.packed is not None and decoded.scales is not None:
         # An integer kernel adds it to the accumulator, so a wrong weight scale applies to it too.
-        stored = _first_scales(weight, chosen)
-        bias = replace(bias, center=bias.center * (decoded.scales[0, :, 0] / stored))
+        factors = m.setting("bias factors", decoded.scales[0, :, 0] / _first_scales(weight, chosen))
+        bias = replace(bias, center=bias.center * factors)
     return bias
 
 

@@ -5,11 +5,14 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import setting
 from opgauge.numerics.formats import F16
 from opgauge.numerics.quantizer import Quantizer
+from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 
 _GROUP = -1  # a block as long as a group of the weight
@@ -104,6 +107,10 @@ def per_block(clues: Clues) -> Iterator[Edit]:
     return _offered(clues, _RECORDED, _BLOCKS)
 
 
+def _whole_range(x: Array) -> Array:
+    return np.broadcast_to([x.min(initial=0), x.max(initial=0)], (*x.shape[:-1], 2))
+
+
 @cause(
     "activations-per-tensor",
     "fault",
@@ -111,7 +118,8 @@ def per_block(clues: Clues) -> Iterator[Edit]:
     "Choose a scale and a zero point for each row.",
 )
 def per_tensor(clues: Clues) -> Iterator[Edit]:
-    return _offered(clues, _RECORDED, _TENSORS)
+    yield from _offered(clues, _RECORDED, _TENSORS)
+    yield Edit("takes one range for all tokens", "range", lambda x, site: x.each_call(_whole_range))
 
 
 @cause(

@@ -35,6 +35,25 @@ def _clipped(limit: float) -> Edit:
     return changing(f"clips the bias at ±{limit:g}", "bias", lambda b: b.clip(-limit, limit))
 
 
+_OTHER_CHANNELS: dict[str, Callable[[Array], Array]] = {
+    "the first channel to all": lambda channels: 0 * channels,
+    "the next channel": lambda channels: channels + 1,
+    "the channel before": lambda channels: channels - 1,
+}
+
+
+def _has_channels(site: Site) -> bool:
+    whole = site.scope.operands.get("bias")
+    return isinstance(whole, Value) and whole.ndim == 1 and whole.shape[0] > 1
+
+
+def _misread(pick: Callable[[Array], Array], bias: Value, site: Site) -> Value:
+    whole: Value = site.scope.operands["bias"]
+    (count,), axis = whole.shape, site.scope.channel_axis
+    channels = site.scope.window.along(axis, count) if site.name == "bias" else np.arange(count)
+    return replace(whole[pick(channels) % count].reshape(bias.shape), grid=bias.grid)
+
+
 def _token_scales(site: Site) -> Any:
     return site["terms"].left.scales
 
@@ -77,6 +96,8 @@ def bias(clues: Clues) -> Iterator[Edit]:
             input_bias=layer.hidden_bias, hidden_bias=layer.input_bias
         ),
     )
+    for which, pick in _OTHER_CHANNELS.items():
+        yield Edit(f"adds the bias of {which}", _ALL, partial(_misread, pick), _has_channels)
     yield _by("adds the bias once for each group", lambda s: _group_scales(s).shape[-1], has_codes)
     yield _by("adds the bias before the activation scale", _token_scales, _is_dynamic)
     yield _by(
@@ -104,4 +125,5 @@ def bias(clues: Clues) -> Iterator[Edit]:
     if any(len(np.unique(center)) >= _FEWEST_VALUES for center in values):
         yield from map(_times, clues.tuned(_times, 1.0, 0.9375))
         largest = max(float(np.abs(center).max()) for center in values)
-        yield from map(_clipped, clues.tuned(_clipped, largest, largest / 2))
+        limits = clues.tuned(_clipped, largest, largest / 2)
+        yield from (_clipped(limit) for limit in limits if limit > 0)

@@ -47,6 +47,11 @@ def _integer_overflows(total: Value, site: Site) -> Value:
     return _blown_up(total, _group_sums(site) / site["terms"].left.scales[..., None])
 
 
+def _is_dynamic(site: Site) -> bool:
+    """In a static graph, what is not finite may give any code, which would fit anything."""
+    return has_integer_sums(site) and not site["terms"].left.value.is_codes
+
+
 def _group_saturates(total: Value, site: Site) -> Value:
     sums = _group_sums(site)
     error = (sums.clip(-F16.largest, F16.largest) - sums) * group_scales(site["terms"])
@@ -80,7 +85,7 @@ def f16_overflow(clues: Clues) -> Iterator[Edit]:
     yield Edit("clamps a group's sum at 65504", at, _group_saturates, has_codes)
     if not (clues.is_finite and clues.is_one_node and not clues.sites(Kind.STATISTIC)):
         yield Edit(f"{text} a group's sum, before its scale", at, _group_overflows, has_codes)
-        yield Edit(f"{text} a group's integer sum", at, _integer_overflows, has_integer_sums)
+        yield Edit(f"{text} a group's integer sum", at, _integer_overflows, _is_dynamic)
         yield Edit(f"{text} the running sum", Kind.ACCUMULATOR, _running_overflows)
     for text, limit in (
         ("lets 1 / scale overflow f16", np.inf),

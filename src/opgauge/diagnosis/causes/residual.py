@@ -76,7 +76,9 @@ def narrow_output(clues: Clues) -> Iterator[Edit]:
                 return _saturated(_stored(y).rounded(narrow, how))
 
             def at_once(y: Value, site: Site, to: Format = narrow, how: Rounding = how) -> Value:
-                return _saturated(y.rounded(to, how))
+                # The second rounding decides the ties that the first has made.
+                y = y.rounded(to, how)
+                return _stored(y) if _is_16_bit(site) else _saturated(y)
 
             yield Edit(text, Kind.RESULT, at_once, is_other)
             yield Edit(

@@ -116,6 +116,16 @@ def _misread(text: str, pick: Callable[[Array], Array], axis: int | None = None)
     )
 
 
+def _sparing_the_bias(edit: Edit) -> Edit:
+    """For a kernel that decodes a static layer's weight, and adds the bias in float."""
+
+    def change(old: Array, site: Site) -> Any:
+        return 1.0 if site.name == "bias factors" else edit.change(old, site)
+
+    text, at = f"{edit.text}, but not for the bias", ("weight scales", "bias factors")
+    return Edit(text, at, change, lambda site: site.name in at[1:] or edit.when(site))
+
+
 def _along(axis: int, name: str) -> Iterator[Edit]:
     def indexed(text: str, index: Callable[[Array], Array], mode: Any) -> Edit:
         def pick(scales: Array) -> Array:
@@ -150,7 +160,9 @@ def _of_another_token(
 def scale_index(clues: Clues) -> Iterator[Edit]:
     for axis, name in ((1, "group"), (0, "channel")):
         edits = list(_along(axis, name))
-        yield from edits if clues.is_as_gross_as(edits[0]) else edits[:1]
+        edits = edits if clues.is_as_gross_as(edits[0]) else edits[:1]
+        yield from edits
+        yield from map(_sparing_the_bias, edits if clues.sites("bias factors") else ())
     very_first = _misread("takes the very first scale for every weight", lambda s: s[:1, :1])
     if clues.is_as_gross_as(very_first):
         yield very_first

@@ -1,5 +1,6 @@
 """Loops that stop short of their end."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,6 +10,8 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
+from opgauge.diagnosis.edits import At
+from opgauge.diagnosis.orders import Walk, walks
 from opgauge.numerics.value import Value
 from opgauge.reference.sites import Edit, Kind, Site
 
@@ -38,9 +41,12 @@ def _stop_at(stop: Stop, site: Site) -> int:
     return end if end > 0 else size
 
 
-def _short_sum(text: str, at: str, stop: Stop, fill: Callable[[Site], Any]) -> Edit:
+def _short_sum(
+    text: str, at: At, stop: Stop, fill: Callable[[Site], Any], walk: Walk | None = None
+) -> Edit:
     def change(terms: Value, site: Site) -> Value:
-        return terms.where(np.arange(terms.shape[-1]) >= _stop_at(stop, site), fill(site))
+        turns = (walk or Walk()).of(np.arange(terms.shape[-1])).argsort()
+        return terms.where(turns >= _stop_at(stop, site), fill(site))
 
     return Edit(text, at, change, lambda s: s.value.ndim and _stop_at(stop, s) < s.value.shape[-1])
 
@@ -56,8 +62,10 @@ def _sums(clues: Clues) -> Iterator[Edit]:
     names = clues.names(Kind.LEFT)
     for name in names:
         where = "K" if len(names) == 1 else f"the {name}"
-        for text, stop in of_k.items():
-            yield _short_sum(f"skips {text} of {where}", name, stop, lambda site: 0.0)
+        for walk, (text, stop) in itertools.product(walks(clues), of_k.items()):
+            yield _short_sum(f"skips {text} of {where}{walk.text}", name, stop, lambda s: 0.0, walk)
+    for text, stop in elements.items() if len(names) > 1 else ():
+        yield _short_sum(f"skips {text} of every sum", (Kind.LEFT, "terms"), stop, lambda s: 0.0)
     if any(site.value.is_codes for site in clues.sites(Kind.LEFT)):
         for text, stop in of_k.items():
             text = f"skips {text} of K, but not in the zero point's correction"
@@ -66,6 +74,7 @@ def _sums(clues: Clues) -> Iterator[Edit]:
             )
     for text, stop in elements.items():
         yield _short_sum(f"leaves {text} out of a row's sums", "terms", stop, lambda site: 0.0)
+        yield _short_sum(f"leaves {text} out of a row's range", "range", stop, lambda site: 0.0)
         yield _short_sum(f"leaves {text} out of a maximum", "candidates", stop, lambda s: -np.inf)
     for text, stop in _stops("key", (*_TILES, 128)).items():
         yield _short_sum(f"skips {text}", "masked scores", stop, lambda site: -np.inf)

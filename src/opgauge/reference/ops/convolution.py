@@ -79,7 +79,7 @@ def _some_rows(
     columns = m.remember("patches", x, lambda: _columns(m, x, tables, groups, needed))
     flat = m.remember("weights", weight.source, lambda: weight.channels(m, chosen))
     filters: Weights = flat.map(lambda a: a.reshape(len(a), len(needed), -1, a.shape[-1]))
-    bias = layer.bias_of(bias, chosen, x, weight, flat)
+    bias = layer.bias_of(m, bias, chosen, x, weight, flat)
     bias = bias and bias.reshape((len(needed), 1, -1))
     if by_taps:
         y = _tap_by_tap(m, columns, filters.value, weight.shape[1])

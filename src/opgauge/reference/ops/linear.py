@@ -28,7 +28,7 @@ def linear(
     def some_channels(m: Maths) -> Value:
         chosen = m.scope.window.indices.get(-1)
         w = m.remember("weights", weight.source, lambda: weight.channels(m, chosen))
-        y = m.dot(rows, w, layer.bias_of(bias, chosen, x, weight, w))
+        y = m.dot(rows, w, layer.bias_of(m, bias, chosen, x, weight, w))
         return layer.as_accumulators(y[0] if x.ndim == 1 else y, x, weight, chosen, -1)
 
     return m.in_bands(-1, n, k // 2, some_channels)

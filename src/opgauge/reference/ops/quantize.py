@@ -92,6 +92,7 @@ def choose_qparams(m: Maths, x: Value) -> tuple[Value, Value]:
     if own.bits < F32.bits:
         way = m.choose("scales", (way, "float32, divide", "stored, divide", "dtype, reciprocal"))
     working = own if way.startswith("dtype") else F32
-    scale, zero_point = codes.choose_qparams(x, quantizer, working, way.endswith("reciprocal"))
+    ranged = m.setting("range", x)
+    scale, zero_point = codes.choose_qparams(ranged, quantizer, working, way.endswith("reciprocal"))
     scale = scale.rounded(own) if way.startswith("stored") else scale
     return m.setting("chosen parameters", (scale, zero_point), x=x)
