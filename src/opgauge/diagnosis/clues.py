@@ -59,8 +59,9 @@ class Clues:
 
     @cached_property
     def error_size(self) -> float:
-        """The mean, in allowances."""
-        return float(self.focus.start_errors.mean())
+        """In allowances. A few gross errors, which may be a second fault's, don't raise it."""
+        errors = self.focus.start_errors
+        return float(min(errors.mean(), np.median(errors[errors >= min(errors.max(), 1)])))
 
     def within_reach(self, coarsest: Edit) -> bool:
         """Whether the engine is off by no more than an edit and its like could explain.
@@ -71,7 +72,7 @@ class Clues:
 
     def is_as_gross_as(self, typical: Edit) -> bool:
         """Whether the engine is off by as much as an edit and its like would put it."""
-        return _REACH * self.error_size >= self._reach(typical)
+        return bool(_REACH * self.focus.start_errors.mean() >= self._reach(typical))
 
     def leaves(self, edit: Edit) -> float:
         """The share of the squared error that is left with an edit. Unrelated ones add to it."""

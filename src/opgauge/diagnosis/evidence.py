@@ -13,7 +13,8 @@ from opgauge.reference.sites import Edit
 # For each edit of an explanation: 8 because the search tries some 2^8, and 8 to spare.
 ENOUGH_BITS = 16
 MOST_BITS = 8  # from one element, unless it is a float with many more digits that all match
-_MOST_ENDS = 4
+_MOST_ENDS, _ENOUGH_ELEMENTS = 4, 1 << 14
+_CLEARLY = 1.9  # allowances; one code is 2
 
 
 def evidence(trial: Trial, hypothesis: Hypothesis, start: Hypothesis) -> dict[Edit, float]:
@@ -27,7 +28,8 @@ def evidence(trial: Trial, hypothesis: Hypothesis, start: Hypothesis) -> dict[Ed
         without = (
             settle(trial, hypothesis._replace(edits=others))[1] if others else trial.fit(start)
         )
-        bits[edit] = sum(map(_bits, fit.comparisons, without.comparisons))
+        pairs = zip(fit.comparisons, without.comparisons, strict=True)
+        bits[edit] = sum(max(_bits(*pair), _closer_bits(*pair)) for pair in pairs)
     return bits
 
 
@@ -37,7 +39,11 @@ def _bits(ours: Comparison, theirs: Comparison) -> float:
     blur = blur + (value.grid.scale / 2 if value.grid and value.is_codes else 0)
     blur = np.where(np.isfinite(value.center), np.maximum(blur, abs(ours.difference)), 1)
     moved = (np.abs(theirs.difference) / blur).ravel()
-    chosen = np.flatnonzero(moved > 1)[: 1 << 14]  # far more than enough
+    # Any change of about the right size mends an element that is barely outside, half the time.
+    barely = (theirs.excess < _CLEARLY).ravel()
+    marginal = np.count_nonzero(barely & (theirs.excess > 1).ravel())
+    moved = np.where(barely, 0.0, moved)
+    chosen = np.flatnonzero(moved > 1)[:_ENOUGH_ELEMENTS]
     if value.is_float and value.grid is None:
         # Equal floats are the same sum over again, and no news, but for where their runs end.
         observed, expected = (a.ravel()[chosen] for a in (ours.observed, theirs.expected.center))
@@ -54,7 +60,19 @@ def _bits(ours: Comparison, theirs: Comparison) -> float:
     most = np.maximum(_digits(ours.observed.ravel()[chosen]), MOST_BITS)
     each = np.minimum(np.log2(moved[chosen]), most if value.grid is None else MOST_BITS)
     # An edit may have a number in it that was fitted, which one element can't vouch for.
-    return places + float(each.sum() - max(each.max(initial=0) - MOST_BITS, 0))
+    return places + marginal + float(each.sum() - max(each.max(initial=0) - MOST_BITS, 0))
+
+
+def _closer_bits(ours: Comparison, theirs: Comparison) -> float:
+    """From the elements inside a wide bound too: by chance, an edit brings half of them closer."""
+    if not ours.expected.is_float or ours.expected.grid is not None:
+        return 0.0
+    distinct = np.unique(ours.observed.ravel()[:_ENOUGH_ELEMENTS], return_index=True)[1]
+    now, before = (np.abs(part.difference).ravel()[distinct] for part in (ours, theirs))
+    closer, farther = np.count_nonzero(now < before / 2), np.count_nonzero(before < now / 2)
+    if closer < 4 * farther:
+        return 0.0
+    return closer + farther - _choosing(int(closer + farther), int(farther))
 
 
 def _choosing(size: int, count: int) -> float:

@@ -19,6 +19,7 @@ from opgauge.reference.sites import Edit
 from opgauge.results import Finding
 
 Edits = tuple[Edit, ...]
+_RIVAL_BITS = 4  # with less, it fits merely because the outputs are barely outside the bound
 
 
 @dataclass(eq=False)
@@ -107,6 +108,9 @@ class Casebook:
     def _has_proof(self, edit: Edit) -> bool:
         return self._bits[edit] >= ENOUGH_BITS
 
+    def _least_bits(self, fit: Edits) -> float:
+        return min(self._bits[edit] for edit in fit)
+
     def _is_proven(self, fit: Edits) -> bool:
         return all(e.loose or self._is_allowed(e) or self._has_proof(e) for e in fit)
 
@@ -152,11 +156,14 @@ class Casebook:
             ]
             fits = sorted(failure.fits, key=self.plainness)
             if not (proven := [fit for fit in fits if fit in excused or self._is_proven(fit)]):
-                names[failure.name] = Naming(unproven=self.findings(fits[0], failure))
+                names[failure.name] = Naming(
+                    unproven=self.findings(max(fits, key=self._least_bits), failure)
+                )
                 continue
             # One that is short of proof is not named, but may still be a rival.
             top = max(map(merit, proven))
-            best = [fit for fit in fits if merit(fit) == top]
+            rivals = (f for f in fits if f in proven or self._least_bits(f) >= _RIVAL_BITS)
+            best = [fit for fit in rivals if merit(fit) == top]
             if len(set(map(self._ids, best))) > 1:
                 standing = [fit for fit in best if not refuted(fit)]
                 best = standing if any(fit in proven for fit in standing) else best

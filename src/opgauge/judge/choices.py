@@ -118,7 +118,8 @@ def _is_beyond_all_choices(focus: Focus) -> bool:
     """Whether most outputs are so far off that trying every combination would be a waste."""
     if ARITHMETIC in focus.whole.freedoms:  # a declared alternative may be anywhere
         return False
-    if not focus.start_errors.size or (typical := np.median(focus.start_errors)) < _BEYOND:
+    errors = np.sort(focus.start_errors)
+    if not errors.size or (typical := errors[errors.size // 4]) < _BEYOND:
         return False
     return bool(typical > _BEYOND * play_of(focus, focus.start) > 0)
 

@@ -124,7 +124,8 @@ def _last_step(
 
     for node, at, site in _results(clues):
         for number in clues.tuned(partial(edit, node, at, False), neutral, guess):
-            if abs(number) > 1e-6 * neutral:  # a gain of zero is no gain
+            # A gain of zero is no gain, and one within rounding of 1 would fit any last bit.
+            if min(abs(number), abs(number - neutral)) > 1e-6 * neutral:
                 yield edit(node, at, False, number)
                 if _is_16_bit(site):
                     yield edit(node, at, True, number)

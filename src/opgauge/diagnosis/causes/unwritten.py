@@ -17,6 +17,7 @@ from opgauge.reference.window import WHOLE
 
 _LARGE = 16  # in allowances: an error that no rounding explains
 _SHORTEST_SHIFTED = 4
+_STRAYS = 0.02
 
 
 def _holds(array: Array, fill: float) -> Array:
@@ -24,17 +25,28 @@ def _holds(array: Array, fill: float) -> Array:
     return held
 
 
-def _follows_the_values(part: Comparison, fill: float) -> bool:
+def _follows_the_values(center: Array, held: Array, fill: float) -> bool:
     """Whether the value of an output decides if it is lost. Then it is clamped or flushed, or its
     arithmetic has failed, and it was written all the same."""
-    lost, center = _holds(part.observed, fill) & (part.excess > 1), part.expected.center
-    kept = ~_holds(part.observed, fill) & np.isfinite(center)
+    lost, kept = held & ~_holds(center, fill), ~held & np.isfinite(center)
     if not kept.any() or not lost.any():
         return False
     if np.isnan(fill) and (lost != lost[:1]).any():  # a fault of the loops is the same in each call
         return True
-    measures = (center, -center, np.abs(center), -np.abs(center))
-    return min(lost.sum(), kept.sum()) > 3 and any(m[lost].max() <= m[kept].min() for m in measures)
+    if min(lost.sum(), kept.sum()) <= 3:
+        return False
+    # Near the limit, rounding puts a few on the other side.
+    ends = [_STRAYS, 1 - _STRAYS]
+    sides = (
+        (np.quantile(m[lost], ends), np.quantile(m[kept], ends)) for m in (center, abs(center))
+    )
+    return any(ours[1] <= theirs[0] or theirs[1] <= ours[0] for ours, theirs in sides)
+
+
+def _filled(fill: float, y: Value, site: Site) -> Value:
+    held = _holds(site["observed"], fill)
+    is_whole = not site.scope.window.indices  # a part may follow the values by chance
+    return y if is_whole and _follows_the_values(y.center, held, fill) else y.where(held, fill)
 
 
 @cause(
@@ -53,13 +65,9 @@ def unwritten(clues: Clues) -> Iterator[Edit]:
     # Any one wrong value would be a fill of its own.
     if 2 * counts.max() < counts.sum() or np.isinf(fill) or (abs(fill) > 0 and counts.max() < 8):
         return
-    if not any(_follows_the_values(part, fill) for part in clues.whole.comparisons):
-        name = "NaN" if np.isnan(fill) else f"{fill:g}" if fill else "zero"
-        yield Edit(
-            f"leaves {name} in outputs that it should have written",
-            Kind.OUTPUT,
-            lambda y, site: y.where(_holds(site["observed"], fill), fill),
-        )
+    name = "NaN" if np.isnan(fill) else f"{fill:g}" if fill else "zero"
+    text = f"leaves {name} in outputs that it should have written"
+    yield Edit(text, Kind.OUTPUT, partial(_filled, fill))
 
 
 def _in_order_of(y: Value, site: Site) -> Value:
