@@ -25,10 +25,10 @@ class Cost(NamedTuple):
     largest_mb: float  # the peak resident size of any one of them
 
 
-def measure(command: Sequence[object], status: int = 0) -> Cost:
+def measure(command: Sequence[object], status: int = 0, env: dict | None = None) -> Cost:
     start, total, largest = time.perf_counter(), 0, 0
     process = psutil.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=env
     )
     while True:
         with contextlib.suppress(psutil.Error):

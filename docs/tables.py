@@ -1,4 +1,4 @@
-"""Writes the tables of docs/catalog.md and docs/causes.md from the code: `make docs`."""
+"""Writes the generated tables of the docs from the code: `make docs`."""
 
 import re
 from pathlib import Path
@@ -9,8 +9,9 @@ from opgauge.engines import engines
 from opgauge.package.dtypes import METHOD_DTYPES
 from opgauge.record.planner import Planner
 from opgauge.record.selection import Selection
+from opgauge.reference.formula import formulas
 
-PAGES = [Path(__file__).with_name(name) for name in ("catalog.md", "causes.md")]
+PAGES = [Path(__file__).with_name(name) for name in ("catalog.md", "causes.md", "ops.md")]
 _TABLE = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -35,7 +36,19 @@ def _causes(kind):
     return _table(["Cause", "Meaning", "Usual fix"], rows)
 
 
+def _formulas():
+    files = {}
+    for name, formula in sorted(formulas().items()):
+        if name.startswith("aten."):
+            module = getattr(formula.function, "func", formula.function).__module__
+            files.setdefault(module.rpartition(".")[2], []).append(f"`{name[5:]}`")
+    rows = [[f"`{file}.py`", ", ".join(names)] for file, names in sorted(files.items())]
+    count = f"**{sum(map(len, files.values()))} ATen ops** have a formula.\n\n"
+    return count + _table(["In `reference/ops/`", "Ops"], rows)
+
+
 TABLES = {
+    "formulas": _formulas,
     "ops": _ops,
     "schemes": lambda: _table(
         ["Scheme", "Quantization"], [[f"`{s.name}`", s.description] for s in schemes().values()]

@@ -4,10 +4,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+import torch.nn.functional as F
 
+import opgauge
 from docs import tables
 from opgauge.catalog import ops
-from tests.support.helpers import judge, named
+from opgauge.reference.formula import formulas
 
 ROOT = Path(__file__).parents[1]
 
@@ -43,15 +46,30 @@ def test_the_readme_shows_what_its_command_prints(cli):
     assert "\n".join(shown.splitlines()[:4]) in cli(*command.split()).stdout
 
 
-def test_the_example_cause_names_its_fault(recorded, monkeypatch):
-    exec(*examples("development.md"), declared := {})
-    monkeypatch.setattr("opgauge.diagnosis.cause._all", lambda: declared["CAUSES"])
+def test_the_example_op_has_a_bound_and_the_example_cause_is_named_in_it(monkeypatch):
+    monkeypatch.setitem(formulas(), "mylib.local_response_norm", None)  # to take it out afterwards
+    del formulas()["mylib.local_response_norm"]
+    monkeypatch.setattr("opgauge.diagnosis.cause._CAUSES", opgauge.causes())
+    for source in examples("development.md"):
+        exec(source, {})
 
-    def swapped(method, calls):
-        return [[call.inputs[1] / call.inputs[0]] for call in calls]
+    @torch.library.custom_op("mylib::local_response_norm", mutates_args=())
+    def norm(input: torch.Tensor, size: int, alpha: float, beta: float) -> torch.Tensor:
+        return F.local_response_norm(input, size, alpha, beta)
 
-    results = judge(*recorded(["div"], ["float"]), swapped, lambda name: name == "same_shape_f32")
-    assert named(results) == {"operand-order"}
+    x = torch.randn(2, 9, 7, generator=torch.Generator().manual_seed(0))
+    opgauge.assert_correct(F.local_response_norm(x, 5, 0.5, 0.75), norm, x, 5, 0.5, 0.75)
+    unsquared = x / (1 + 0.5 * F.avg_pool1d(x.abs().mT, 5, 1, 2).mT) ** 0.75
+    with pytest.raises(AssertionError, match="unsquared"):
+        opgauge.assert_correct(unsquared, norm, x, 5, 0.5, 0.75)
+
+
+def test_the_assertion_says_what_its_page_shows():
+    exec(*examples("assert.md"), given := {})
+    x, w = given["x"], given["w"]
+    with pytest.raises(AssertionError) as raised:
+        opgauge.assert_correct(given["my_kernel"](x[:, :240], w[:, :240]), F.linear, x, w)
+    assert "\n".join(str(raised.value).splitlines()[:3]) in (ROOT / "docs/assert.md").read_text()
 
 
 @pytest.mark.parametrize("page", tables.PAGES, ids=lambda page: page.name)

@@ -9,9 +9,11 @@ import torch
 
 import opgauge
 from opgauge.catalog import suite
+from opgauge.judge.observation import Observation
 from opgauge.package import Package
 from opgauge.package.dtypes import F32
 from opgauge.torch_bridge import to_torch
+from tests.support import invariants
 
 SAMPLE = ["argmax", "avgpool3d", "index_put", "linear", "lstm", "maxpool2d", "relu", "split"]
 SELECTION = {"ops": SAMPLE, "schemes": ["float"], "cases": ["suite_*", "small"], "suite": True}
@@ -86,3 +88,21 @@ def test_a_graph_is_that_of_to_native(op, tmp_path):
     program = torch.export.export(example.model, tuple(map(to_torch, example.samples[0])))
     to_native(program).save(str(tmp_path / "theirs.ptn"))
     assert plain(ours.path) == plain(tmp_path / "theirs.ptn")
+
+
+def test_the_sample_has_the_bound_rule_and_keeps_both_invariants(sample):
+    for recording in sample.values():
+        package = Package(recording.path)
+        names = list(enumerate(package.methods))
+        for number, name in names[:1] if recording.op == "lstm" else names[:: 1 + len(names) // 4]:
+            observation = Observation.of(package, name, [])
+            assert invariants.verdict_on(observation, observation.golden).rule == "bound"
+            assert invariants.on_recorded(package, name, number)[0] == []
+
+
+def test_no_wrong_output_passes_where_golden_and_precise_disagree(tmp_path):
+    ops = ["embedding_bag", "round"]
+    for recording in opgauge.generate(tmp_path, ops=ops, schemes=["float"], suite=True):
+        package = Package(recording.path)
+        for number, name in enumerate(package.methods):
+            assert invariants.on_recorded(package, name, number, ["zeros", "halved"])[0] == []

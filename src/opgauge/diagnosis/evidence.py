@@ -70,7 +70,7 @@ def _closer_bits(ours: Comparison, theirs: Comparison) -> float:
     distinct = np.unique(ours.observed.ravel()[:_ENOUGH_ELEMENTS], return_index=True)[1]
     now, before = (np.abs(part.difference).ravel()[distinct] for part in (ours, theirs))
     closer, farther = np.count_nonzero(now < before / 2), np.count_nonzero(before < now / 2)
-    if closer < 4 * farther:
+    if closer < 2 * farther:
         return 0.0
     return closer + farther - _choosing(int(closer + farther), int(farther))
 

@@ -123,12 +123,12 @@ def _trend(part: Comparison) -> Iterator[str]:
         yield f"{low} are too low and {high} too high, by at most {np.abs(error).max():.0f}."
         return
     gain = (error @ center) / (center @ center) if center.any() else 0.0
-    wrong = part.observed[part.excess > 1]
+    held = part.observed[part.excess > 1]
     limits = {"below": part.observed.min(), "above": part.observed.max()}
     if not part.observed.any():
         yield "Every output is zero."
-    elif wrong.size > 3 and np.isin(wrong, list(limits.values())).all():
-        sides = (f"{side} at {limit:.6g}" for side, limit in limits.items() if limit in wrong)
+    elif held.size > 3 and np.isin(held, list(limits.values())).all():
+        sides = (f"{side} at {limit:.6g}" for side, limit in limits.items() if limit in held)
         yield f"They look clamped from {' and from '.join(sides)}."
     elif gain and np.sum((error - gain * center) ** 2) <= (1 - _EXPLAINED) * (error @ error):
         factor = round(1 + gain, 2 - math.floor(math.log10(abs(gain))))  # three digits of the gain
