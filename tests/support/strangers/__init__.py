@@ -7,6 +7,7 @@ when it is untrue, never because the judge fails to name it.
 
 from tests.support.strangers.engine import HONEST, Stranger
 from tests.support.strangers.faults import FAULTS, Fault
+from tests.support.strangers.held_out import HELD_OUT
 from tests.support.strangers.summation import ORDERS
 
-__all__ = ["FAULTS", "HONEST", "ORDERS", "Fault", "Stranger"]
+__all__ = ["FAULTS", "HELD_OUT", "HONEST", "ORDERS", "Fault", "Stranger"]

@@ -69,7 +69,9 @@ class Stranger:
         first = next(node.refs())
         given = values[method.graph.inputs[0]]
         kernel = self.kernel(method, node, hooks, dtype_of(first), first in method.constants, given)
-        outputs = OPS[node.op](kernel, *(read(*arg) for arg in enumerate(node.args.values())))
+        arguments = [read(*arg) for arg in enumerate(node.args.values())]
+        arguments = kernel.step("arguments", arguments, op=node.op)
+        outputs = kernel.step("computed", OPS[node.op](kernel, *arguments), op=node.op, x=arguments)
         outputs = outputs if isinstance(outputs, tuple) else [outputs]
         names = list(node.defines())
         dtypes = [dtype_of(name) for name in names]

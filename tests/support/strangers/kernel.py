@@ -42,7 +42,8 @@ class Kernel:
     def sum(self, terms):
         """Over the last axis."""
         terms = self.step("terms", terms)
-        return ORDERS[self.engine.order](terms, self.step("accumulator", F32)).astype(F32)
+        total = ORDERS[self.engine.order](terms, self.step("accumulator", F32))
+        return self.step("total", total, terms=terms).astype(F32)
 
     def mean(self, terms):
         return self.sum(terms) / np.float32(terms.shape[-1])

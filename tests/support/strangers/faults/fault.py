@@ -48,9 +48,9 @@ class Fault:
 
 
 def _named(name):
-    from tests.support.strangers.faults import FAULTS
+    from tests.support.strangers import FAULTS, HELD_OUT
 
-    return FAULTS[name]
+    return (FAULTS | HELD_OUT)[name]
 
 
 def fault(name, causes, packages, step, hook):

@@ -46,7 +46,7 @@ def attention(k, query, keys, values, mask, dropout, causal, scale, grouped):
         scores = scores + mask
     blind = np.isneginf(scores).all(-1, keepdims=True)
     weights = np.where(blind, k.step("blind row", np.float32(0)), probabilities(k, scores))
-    return k.dot(weights, values.take(shared, -3).mT)
+    return k.dot(k.step("probabilities", weights), values.take(shared, -3).mT)
 
 
 def _gru_step(k, x, state, w_input, w_hidden, b_input=0, b_hidden=0):

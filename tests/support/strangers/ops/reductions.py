@@ -20,7 +20,7 @@ def reduction(function):
 
 def probabilities(k, x):
     """Softmax over the last axis."""
-    exponentials = np.exp(x - k.step("shift", x.max(-1, keepdims=True)))
+    exponentials = np.exp(x - k.step("shift", x.max(-1, keepdims=True), x=x))
     return exponentials / k.sum(exponentials)[..., None]
 
 

@@ -75,7 +75,8 @@ def average_pool(k, x, size, stride, padding, ceil, count_padding, divisor):
 
 
 def max_pool(k, x, *geometry):
-    windows = k.step("candidates", _pooled(x, *geometry, -np.inf, -np.inf))
+    fill = k.step("pool padding", -np.inf)
+    windows = k.step("candidates", _pooled(x, *geometry, fill, -np.inf))
     places = _pooled(np.arange(x.shape[-2] * x.shape[-1]).reshape(x.shape[-2:]), *geometry, -1, -1)
     places = np.broadcast_to(places[..., : windows.shape[-1]], windows.shape)
     largest = windows.max(-1, keepdims=True)
