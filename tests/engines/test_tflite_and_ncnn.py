@@ -1,5 +1,6 @@
 """The adapters of LiteRT, TFLite Micro and ncnn. test_findings.py repeats the engines' own bugs."""
 
+import platform
 import re
 import subprocess
 import sys
@@ -214,6 +215,15 @@ def test_a_query_that_sees_no_key_gives_zero(name, mask):
     ones = np.ones((1, 1, 2, 4))
     y, _ = run(name, draft("sdpa", "float", "f32", ones, ones, ones, np.array(mask)))
     assert y[0, 0].tolist() == [[1] * 4, [0] * 4]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the bug is in code for SSE")
+@pytest.mark.parametrize(("width", "got"), [(2064, 2064 * 127), (2080, 988)])
+def test_the_built_in_kernels_overflow_the_sum_of_a_row_as_the_findings_say(width, got):
+    weight = Codes(np.full((1, width), 127), np.ones(1))
+    made = draft("linear", "int8wo", "f32", np.ones((1, width)), weight)
+    assert round(run("litert kernels=builtin", made)[0].item()) == got
+    assert round(run("litert", made)[0].item()) == width * 127
 
 
 def test_a_wrong_option_gets_the_choices():
