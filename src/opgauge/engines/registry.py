@@ -30,11 +30,17 @@ _BUILT_IN = {
         "LiteRT on the CPU, with its XNNPACK delegate",
         ("litert", "ai_edge_litert"),
     ),
+    "mlx": _Known("opgauge.engines.mlx:MlxEngine", "MLX, on its default device", ("mlx", "mlx")),
     "ncnn": _Known("opgauge.engines.ncnn.engine:NcnnEngine", "ncnn on the CPU", ("ncnn", "ncnn")),
     "onnxruntime": _Known(
         "opgauge.engines.onnxruntime:OnnxRuntimeEngine",
         "ONNX Runtime on the CPU; int4 weights through MatMulNBits",
         ("onnxruntime", "onnxruntime", "onnx"),
+    ),
+    "openvino": _Known(
+        "opgauge.engines.openvino:OpenVinoEngine",
+        "OpenVINO's CPU plugin",
+        ("openvino", "openvino"),
     ),
     "portable": _Known(
         "opgauge.engines.executorch.engine:PortableEngine",
