@@ -55,10 +55,10 @@ def test_onnxruntime_passes_but_for_its_two_conventions(packages):
 
 
 def test_onnxruntime_gets_int4_weights_as_matmulnbits(packages):
-    from opgauge.engines.onnxruntime.translator import Translator
+    from opgauge.engines.onnxruntime import OnnxRuntimeEngine
 
     method = Package(packages / "linear_int4wo_g128.ptn").method("decode_f32")
-    nodes = Translator(method, 0).model().graph.node
+    nodes = OnnxRuntimeEngine().translator(method).model().graph.node
     assert [node.op_type for node in nodes] == ["MatMulNBits", "Identity"]
 
 

@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from opgauge.catalog.modules import FunctionModule
+from opgauge.engines import to_onnx
 from opgauge.engines.c import CEngine
 from opgauge.engines.int8 import Int8Engine
 from opgauge.engines.onnxruntime import OnnxRuntimeEngine
-from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.engines.torch import TorchEngine
 from opgauge.engines.w8a32 import W8A32Engine
 from opgauge.errors import Unsupported
@@ -39,7 +39,7 @@ def paths(recorded):
 
 
 def onnx_ops(method):
-    return {node.op_type for node in Translator(method, 0).model().graph.node}
+    return {node.op_type for node in to_onnx(method).graph.node}
 
 
 @pytest.mark.parametrize("op", KERNELS)

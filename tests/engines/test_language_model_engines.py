@@ -4,7 +4,6 @@ import pytest
 
 from opgauge import vulkan
 from opgauge.engines.onnxruntime import OnnxRuntimeEngine
-from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.engines.reference import ReferenceEngine
 from opgauge.engines.torch import TorchEngine
 from opgauge.engines.vulkan import VulkanEngine
@@ -48,7 +47,7 @@ def test_every_method_is_inside_the_bound(paths, package, engine):
 @pytest.mark.parametrize("package", KERNELS)
 def test_onnx_runtime_runs_its_own_kernel_and_passes_in_f32(paths, package):
     stored = Package(paths[package])
-    nodes = Translator(stored.method(stored.methods[0]), 0).model().graph.node
+    nodes = OnnxRuntimeEngine().translator(stored.method(stored.methods[0])).model().graph.node
     assert {node.op_type for node in nodes} - {"Cast", "Identity"} == {KERNELS[package]}
     results = judge(
         paths[package],

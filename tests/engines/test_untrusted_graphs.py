@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from opgauge import Unsupported
+from opgauge.engines import to_onnx
 from opgauge.engines.helpers.torch_program import rebuild
-from opgauge.engines.onnxruntime.translator import Translator
 from opgauge.engines.torch import TorchEngine
 from opgauge.package import Graph, Method, Node, Output, Ref
 from tests.support.helpers import spec
@@ -94,7 +94,7 @@ def test_a_package_does_not_choose_the_device(run):
 
 def test_a_vast_graph_never_becomes_an_onnx_model():
     with pytest.raises(Unsupported, match="limit"):
-        Translator(chain(*HARMFUL["pads"][1]), 0).model()
+        to_onnx(chain(*HARMFUL["pads"][1]))
 
 
 def test_no_name_from_a_package_reaches_generated_python():

@@ -3,6 +3,7 @@
 from opgauge.engines.helpers.evaluating import evaluator
 from opgauge.engines.helpers.host_tail import with_host_tail
 from opgauge.engines.helpers.layers import Layer, layer
+from opgauge.engines.helpers.onnx_model import to_onnx
 from opgauge.engines.helpers.operations import Operation, Program, program
 from opgauge.engines.helpers.packing import bf16_from_bits, bf16_to_bits, pack_codes
 from opgauge.engines.helpers.plain_forms import plain_attention, plain_norm
@@ -36,5 +37,6 @@ __all__ = [
     "plain_attention",
     "plain_norm",
     "program",
+    "to_onnx",
     "with_host_tail",
 ]

@@ -1,4 +1,4 @@
-"""The ONNX Runtime adapter: `translator` makes an ONNX model of a method, and `engine` runs it."""
+"""The ONNX Runtime adapter: the plain ONNX model of a method, with the runtime's own kernels."""
 
 from opgauge.engines.onnxruntime.engine import OnnxRuntimeEngine
 

@@ -2,14 +2,16 @@
 
 import os
 import re
+from functools import partial
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
+from opgauge.engines.helpers.onnx_model.translator import Translation, Translator
 from opgauge.engines.helpers.options import flag
-from opgauge.engines.onnxruntime.translator import Translator
+from opgauge.engines.onnxruntime import integer_kernels, weight_kernels
 from opgauge.engines.protocol import Kernel
 from opgauge.errors import Unsupported, UsageError
 from opgauge.package import Method
@@ -26,6 +28,11 @@ class OnnxRuntimeEngine:
         if accuracy_level not in ("0", "1", "2", "3", "4"):
             raise UsageError(f"accuracy_level must be 0 to 4, not {accuracy_level!r}")
         self._accuracy_level = int(accuracy_level)
+        self._kernels: dict[str, Translation] = {
+            "aten.linear.default": partial(weight_kernels.linear, self._accuracy_level),
+            "aten.embedding.default": weight_kernels.embedding,
+            "quantized_decomposed.quantize_per_tensor.default": integer_kernels.quantize,
+        }
         onnxruntime.disable_telemetry_events()
         self._options = onnxruntime.SessionOptions()
         self._options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -41,12 +48,13 @@ class OnnxRuntimeEngine:
             "x64quantprecision": str(self._precise).lower(),
         }
 
+    def translator(self, method: Method) -> Translator:
+        return Translator(method, self._kernels)
+
     def load(self, method: Method) -> Kernel:
-        if method.stateful:
-            raise Unsupported("methods that keep state")
         if any(spec.dtype == BF16 for spec in method.graph.specs.values()):
             raise Unsupported("ONNX Runtime's CPU provider has no bf16 kernels for this")
-        translator = Translator(method, self._accuracy_level)
+        translator = self.translator(method)
         model = translator.model().SerializeToString()
         try:
             session = onnxruntime.InferenceSession(

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.engines.onnxruntime.ops.convolution import attributes
-from opgauge.engines.onnxruntime.translator import Operand, Translator
+from opgauge.engines.helpers.onnx_model.ops.convolution import attributes
+from opgauge.engines.helpers.onnx_model.ops.quantize import within_limits
+from opgauge.engines.helpers.onnx_model.translator import Operand, Translator, translations
+from opgauge.engines.helpers.tensors import QuantizedConstant, constant_value
 from opgauge.package import Node
 from opgauge.package.dtypes import F32, Array
 
 _INT8, _UINT8, _INT32 = map(np.dtype, (np.int8, np.uint8, np.int32))
-_DEQUANTIZE = "quantized_decomposed.dequantize_per_{}.default"
+_DEQUANTIZE = "quantized_decomposed.dequantize_per_tensor.default"
 _MOVES = ("view", "view_copy", "reshape", "permute", "permute_copy", "flatten")
 
 
@@ -23,7 +25,12 @@ class _NoKernel(Exception):
     pass
 
 
-def integer_codes(t: Translator, quantize: Node) -> str | None:
+def quantize(t: Translator, node: Node) -> list[str]:
+    codes = _integer_codes(t, node)
+    return [within_limits(t, node, codes)] if codes else translations()[node.op](t, node)
+
+
+def _integer_codes(t: Translator, quantize: Node) -> str | None:
     """The int8 result of a quantize node, if an integer kernel can stand for it and its op."""
     op = t.producer(quantize.args["input"])
     if op is None:
@@ -50,7 +57,7 @@ def _parameters(node: Node) -> list[Operand]:
 
 def _activations(t: Translator, value: Any) -> list[Operand]:
     node = t.producer(value)
-    if node is None or node.op != _DEQUANTIZE.format("tensor"):
+    if node is None or node.op != _DEQUANTIZE:
         raise _NoKernel
     if t.dtype(node.args["input"].name) != _INT8:
         raise _NoKernel
@@ -59,16 +66,12 @@ def _activations(t: Translator, value: Any) -> list[Operand]:
 
 def _constants(t: Translator, value: Any, dtype: Any) -> tuple[Array, Array]:
     """The codes and scales of a constant that is symmetric in each channel."""
-    node = t.producer(value)
-    if node is None or node.op != _DEQUANTIZE.format("channel") or node.args["axis"] != 0:
+    found = constant_value(value, t.view)
+    if not isinstance(found, QuantizedConstant) or found.per != "channel":
         raise _NoKernel
-    refs = [node.args[key] for key in ("input", "scales", "zero_points") if node.args[key]]
-    if any(ref.name not in t.method.constants for ref in refs):
+    if found.codes.dtype != dtype or found.zero_points.any():
         raise _NoKernel
-    codes, scales, *zero_points = (np.asarray(t.method.constant(ref.name)) for ref in refs)
-    if codes.dtype != dtype or np.any(zero_points):
-        raise _NoKernel
-    return codes, scales.astype(F32)
+    return found.codes, found.scales[:, 0].astype(F32)
 
 
 def _weighted(t: Translator, op: Node) -> tuple[list[Operand], list[Operand], Operand]:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opgauge.engines.onnxruntime.integer_kernels import integer_codes
-from opgauge.engines.onnxruntime.translator import Operand, Translation, Translator
+from opgauge.engines.helpers.onnx_model.translator import Operand, Translation, Translator
+from opgauge.engines.helpers.tensors import QuantizedConstant, constant_value
 from opgauge.errors import Unsupported
-from opgauge.package import Node
+from opgauge.package import Node, Ref
 from opgauge.package.dtypes import F32, F64
 
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
@@ -18,8 +18,13 @@ def _quantize(t: Translator, node: Node, x: Operand, scale: Operand, zero_point:
     dtype = t.result_dtype(node)
     if dtype.itemsize > 2:
         raise Unsupported(f"ONNX's QuantizeLinear has no {dtype.name} output")
-    codes = integer_codes(t, node) if isinstance(scale, np.ndarray) else None
-    codes = codes or t.op("QuantizeLinear", t.cast(x, F32), scale, zero_point, axis=0)
+    codes = t.op("QuantizeLinear", t.cast(x, F32), scale, zero_point, axis=0)
+    return within_limits(t, node, codes)
+
+
+def within_limits(t: Translator, node: Node, codes: str) -> str:
+    """ONNX saturates only at the ends of the dtype, and a quantize node may have nearer ones."""
+    dtype = t.result_dtype(node)
     limits = node.args["quant_min"], node.args["quant_max"]
     if limits != (np.iinfo(dtype).min, np.iinfo(dtype).max):
         clipped = t.op("Clip", t.cast(codes, _INT32), *(np.array(end, _INT32) for end in limits))
@@ -69,6 +74,13 @@ def _per_channel(t: Translator, node: Node) -> list[str]:
     return [t.cast(values, t.result_dtype(node))]
 
 
+def _dequantize_affine(t: Translator, node: Node) -> list[str]:
+    weight = constant_value(Ref(node.outputs[0].name), t.view)
+    if isinstance(weight, QuantizedConstant):
+        return [t.dequantized(weight)]
+    return _per_token(_dequantize, "scale", "zero_point", "input_dtype")(t, node)
+
+
 def _require_per_token(t: Translator, node: Node) -> None:
     spec = t.method.graph.specs.get(node.args["input"].name)
     per_token = spec and [1] * (len(spec.shape) - 1) + [spec.shape[-1]]
@@ -111,9 +123,7 @@ _DECOMPOSED = ("scales", "zero_points", "dtype")
 _OPS: dict[str, Translation] = {
     "torchao.choose_qparams_affine.default": _choose_affine,
     "torchao.quantize_affine.default": _per_token(_quantize, "scale", "zero_point", "output_dtype"),
-    "torchao.dequantize_affine.default": _per_token(
-        _dequantize, "scale", "zero_point", "input_dtype"
-    ),
+    "torchao.dequantize_affine.default": _dequantize_affine,
     "quantized_decomposed.quantize_per_tensor.default": _per_tensor(_quantize),
     "quantized_decomposed.dequantize_per_tensor.default": _per_tensor(_dequantize),
     "quantized_decomposed.dequantize_per_channel.default": _per_channel,

@@ -2,22 +2,24 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from opgauge.discovery import declared
 from opgauge.engines.helpers.limits import require_modest
+from opgauge.engines.helpers.tensors import QuantizedConstant, constant_value
 from opgauge.errors import Unsupported
-from opgauge.package import Method, Node, PackedWeight, Ref, TensorSpec
+from opgauge.package import Method, Node, Ref, TensorSpec
 from opgauge.package.dtypes import Array, DType
 from opgauge.reference.graph_view import GraphView
 
-_OPSETS = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+_OPSET = 23
 # A view op is spelled `<op>_copy` where its result can't be an alias.
 _VIEW_COPY = re.compile(r"^(aten\.(?!index_copy|_to_copy)\w+)_copy\.")
 # An op that works in place is spelled `<op>_`, and has the values of the plain one.
@@ -30,13 +32,15 @@ Translation = Callable[["Translator", Node], list[str]]
 
 @cache
 def translations() -> dict[str, Translation]:
-    return dict(declared("opgauge.engines.onnxruntime.ops", "TRANSLATIONS"))
+    return dict(declared("opgauge.engines.helpers.onnx_model.ops", "TRANSLATIONS"))
 
 
 def _model(nodes: list[onnx.NodeProto], *values: Any) -> onnx.ModelProto:
     """`values` are the inputs, the outputs and the constants."""
     graph = helper.make_graph(nodes, "method", *values)
-    return helper.make_model(graph, opset_imports=_OPSETS, ir_version=11)
+    versions = {node.domain: 1 for node in nodes} | {"": _OPSET}
+    opsets = [helper.make_opsetid(*pair) for pair in versions.items()]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=11)
 
 
 def _check_sizes(
@@ -57,15 +61,19 @@ def _check_sizes(
 
 
 class Translator:
-    """ONNX names are made up here, so that nothing from the package reaches the runtime."""
+    """ONNX names are made up here, so that nothing from the package reaches the runtime.
 
-    def __init__(self, method: Method, accuracy_level: int) -> None:
-        self.method, self.accuracy_level = method, accuracy_level
+    `kernels` are a runtime's own translations, which take the place of the plain ones.
+    """
+
+    def __init__(self, method: Method, kernels: Mapping[str, Translation] | None = None) -> None:
+        if method.stateful:
+            raise Unsupported("methods that keep state")
+        self.method, self._known = method, {**translations(), **(kernels or {})}
         self.view = GraphView(method)
         self.notes: list[str] = []  # on the kernels that were chosen, for the result
         self._nodes: list[onnx.NodeProto] = []
         self._initializers: list[onnx.TensorProto] = []
-        self._producers = {name: node for node in method.graph.nodes for name in node.defines()}
         self._names = {name: f"input{i}" for i, name in enumerate(method.graph.inputs)}
         self._declined: dict[str, str] = {}  # why a value has no name
 
@@ -87,7 +95,7 @@ class Translator:
 
     def _translate(self, node: Node) -> None:
         """What has no translation is an error only once it is read: a later op may take it over."""
-        known, plain = translations(), _IN_PLACE.sub(r"\1.", node.op)
+        known, plain = self._known, _IN_PLACE.sub(r"\1.", node.op)
         translation = known.get(plain) or known.get(_VIEW_COPY.sub(r"\1.", plain))
         if translation is None:
             raise Unsupported(f"{node.op} has no translation to ONNX")
@@ -115,14 +123,30 @@ class Translator:
             if operand.name in self._declined:
                 raise Unsupported(self._declined[operand.name])
             if operand.name not in self._names:
-                constant = self.method.constant(operand.name)
-                if isinstance(constant, PackedWeight):
-                    raise Unsupported("packed weights outside a linear")
-                self._names[operand.name] = self._name(constant)
+                self._names[operand.name] = self._constant(operand)
             return self._names[operand.name]
         name = f"constant{len(self._initializers)}"
         self._initializers.append(numpy_helper.from_array(operand, name))
         return name
+
+    def _constant(self, ref: Ref) -> str:
+        value = constant_value(ref, self.view)
+        if value is None:
+            raise Unsupported(f"the value {ref.name!r}, which is no tensor")
+        return (
+            self.dequantized(value) if isinstance(value, QuantizedConstant) else self._name(value)
+        )
+
+    def dequantized(self, weight: QuantizedConstant) -> str:
+        """A DequantizeLinear of int4 or int8 codes, in blocks if the rows have groups."""
+        if weight.codes.dtype != np.int8 or weight.codes.ndim != 2:
+            raise Unsupported("quantized weights that are not a matrix of int4 or int8")
+        kind = ml_dtypes.int4 if weight.limits == (-8, 7) else np.int8
+        scales, points = weight.scales.astype(weight.dtype), weight.zero_points.astype(kind)
+        layout = {"axis": 1, "block_size": weight.group_size}
+        if weight.per != "group":
+            scales, points, layout = scales[:, 0], points[:, 0], {"axis": 0}
+        return self.op("DequantizeLinear", weight.codes.astype(kind), scales, points, **layout)
 
     def op(self, kind: str, *operands: Operand, **attributes: Any) -> str:
         return self.several(1, kind, *operands, **attributes)[0]
@@ -135,7 +159,7 @@ class Translator:
         return names
 
     def producer(self, value: Any) -> Node | None:
-        return self._producers.get(value.name) if isinstance(value, Ref) else None
+        return self.view.producer(value)
 
     def cast(self, operand: Operand, dtype: DType) -> str:
         return self.op("Cast", operand, to=helper.np_dtype_to_tensor_dtype(dtype))

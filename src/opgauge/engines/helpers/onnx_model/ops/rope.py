@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opgauge.engines.onnxruntime.translator import Translator
+from opgauge.engines.helpers.onnx_model.translator import Translator
 from opgauge.errors import Unsupported
 from opgauge.package import Node
 from opgauge.package.dtypes import F32

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opgauge.engines.onnxruntime.translator import Translator
+from opgauge.engines.helpers.onnx_model.translator import Translator
 from opgauge.package import Node
 
 # ONNX wants all four vectors. One that the node lacks is filled with the value that does nothing.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from opgauge.engines.onnxruntime.translator import Translator
+from opgauge.engines.helpers.onnx_model.translator import Translator
 from opgauge.errors import Unsupported
 from opgauge.package import Node
 

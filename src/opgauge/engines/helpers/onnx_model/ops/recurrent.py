@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from opgauge.engines.onnxruntime.translator import Translator
+from opgauge.engines.helpers.onnx_model.translator import Translator
 from opgauge.errors import Unsupported
 from opgauge.package import Node, Ref
 

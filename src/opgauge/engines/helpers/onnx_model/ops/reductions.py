@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opgauge.engines.onnxruntime.translator import Translation, Translator
+from opgauge.engines.helpers.onnx_model.translator import Translation, Translator
 from opgauge.package import Node
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opgauge.engines.onnxruntime.operands import direct, operand, operands
-from opgauge.engines.onnxruntime.translator import Translation, Translator
+from opgauge.engines.helpers.onnx_model.operands import direct, operand, operands
+from opgauge.engines.helpers.onnx_model.translator import Translation, Translator
 from opgauge.errors import Unsupported
 from opgauge.package import Node
 from opgauge.package.dtypes import F32, is_float

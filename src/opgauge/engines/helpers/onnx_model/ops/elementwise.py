@@ -1,7 +1,7 @@
 """Pointwise arithmetic and rounding."""
 
-from opgauge.engines.onnxruntime.operands import direct, operand, operands
-from opgauge.engines.onnxruntime.translator import Operand, Translation, Translator
+from opgauge.engines.helpers.onnx_model.operands import direct, operand, operands
+from opgauge.engines.helpers.onnx_model.translator import Operand, Translation, Translator
 from opgauge.package import Node
 from opgauge.package.dtypes import is_float
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.engines.onnxruntime.translator import Operand, Translation, Translator
+from opgauge.engines.helpers.onnx_model.translator import Operand, Translation, Translator
 from opgauge.package import Node, Ref
 from opgauge.package.dtypes import F32, is_float
 

@@ -1,6 +1,6 @@
 """Matrix products other than a linear."""
 
-from opgauge.engines.onnxruntime.translator import Translation, Translator
+from opgauge.engines.helpers.onnx_model.translator import Translation, Translator
 from opgauge.package import Node
 
 
