@@ -3,15 +3,21 @@
 import re
 from pathlib import Path
 
+from filelock import FileLock
+
 import opgauge
 from opgauge.catalog import ops, schemes
 from opgauge.engines import engines
+from opgauge.engines.helpers.operations import short_op_name
+from opgauge.package import Package
 from opgauge.package.dtypes import METHOD_DTYPES
 from opgauge.record.planner import Planner
 from opgauge.record.selection import Selection
 from opgauge.reference.formula import formulas
 
-PAGES = [Path(__file__).with_name(name) for name in ("catalog.md", "causes.md", "ops.md")]
+_NAMES = ("adapters.md", "catalog.md", "causes.md", "ops.md")
+PAGES = [Path(__file__).with_name(name) for name in _NAMES]
+_CATALOG = Path(__file__).parents[1] / "build" / "catalog"  # which the tests share
 _TABLE = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -22,9 +28,36 @@ def _table(header, rows):
     )
 
 
+def _jobs():
+    return Planner(Selection(None, None, list(METHOD_DTYPES), ["*"], False, (), 0)).jobs()
+
+
+def _nodes():
+    """Read from the recorded graphs themselves."""
+    users = {}
+    for job in (job for job in _jobs() if job.methods):
+        path = _CATALOG / f"{job.op}_{job.scheme}.ptn"
+        if not path.exists():
+            with FileLock(f"{_CATALOG}.lock"):
+                opgauge.generate(_CATALOG, ops=[job.op], schemes=[job.scheme])
+        package = Package(path)
+        for name in (name for name in package.methods if name.endswith("_f32")):
+            for node in package.method(name).graph.nodes:
+                users.setdefault((short_op_name(node.op), node.op, *node.args), set()).add(job.op)
+    rows = [
+        [
+            f"`{name}`",
+            f"`{op}`",
+            f"`{', '.join(args)}`",
+            ", ".join(sorted(found)) if len(found) < 6 else f"{len(found)} ops",
+        ]
+        for (name, op, *args), found in sorted(users.items())
+    ]
+    return _table(["Operation", "Node", "Arguments", "In the packages of"], rows)
+
+
 def _ops():
-    everything = Selection(None, None, list(METHOD_DTYPES), ["*"], False, (), 0)
-    jobs, rows = Planner(everything).jobs(), []
+    jobs, rows = _jobs(), []
     for name, op in sorted(ops().items()):
         under = ", ".join(f"`{j.scheme}` {j.methods}" for j in jobs if j.op == name and j.methods)
         rows.append([f"`{name}`", op.description, " ".join(op.dtypes), under])
@@ -50,6 +83,7 @@ def _formulas():
 TABLES = {
     "formulas": _formulas,
     "ops": _ops,
+    "nodes": _nodes,
     "schemes": lambda: _table(
         ["Scheme", "Quantization"], [[f"`{s.name}`", s.description] for s in schemes().values()]
     ),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from opgauge.engines.registry import labelled
 from opgauge.engines.running.isolated import IsolatedEngine
 from opgauge.engines.running.stored import StoredOutputs
 from opgauge.errors import UsageError
@@ -70,10 +71,13 @@ def _options_by_engine(
     if options and not names:
         raise UsageError("engine options need an engine")
     by_engine: dict[str, dict[str, str]] = {name: {} for name in names}
+    by_label = {labelled(name)[0]: name for name in names}
+    if len(by_label) < len(names):
+        raise UsageError("two engines have the same label")
     for key, value in options.items():
         owner, _, bare = key.rpartition(".")
-        if owner and owner not in names:
+        if owner and owner not in by_label:
             raise UsageError(f"the option {key} is for {owner}, which is not being checked")
-        for name in [owner] if owner else names:
+        for name in [by_label[owner]] if owner else names:
             by_engine[name][bare] = str(value)
     return by_engine

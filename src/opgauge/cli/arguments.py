@@ -85,7 +85,7 @@ def _add_recording(parser: argparse.ArgumentParser) -> None:
 def _add_checking(parser: argparse.ArgumentParser, stored_outputs: bool) -> None:
     group = parser.add_argument_group("what to check, and how")
     source = group.add_mutually_exclusive_group(required=True)
-    engines = "see 'opgauge list engines', or give MODULE:NAME or FILE.py:NAME; may repeat"
+    engines = "see 'opgauge list engines', or give [LABEL=]MODULE:NAME or FILE.py:NAME; may repeat"
     _words(source, "--engine", "NAME", engines)
     if stored_outputs:
         source.add_argument(

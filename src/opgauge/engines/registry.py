@@ -1,8 +1,10 @@
 """Finding an engine by name, without importing it."""
 
 import inspect
+import re
 from collections.abc import Mapping
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from opgauge.discovery import named
@@ -74,6 +76,16 @@ def _known() -> dict[str, _Known]:
 def engines() -> dict[str, str]:
     """The built-in engines and those installed as entry points, with a line on each."""
     return {name: known.description for name, known in sorted(_known().items())}
+
+
+def labelled(engine: str) -> tuple[str, str]:
+    """What reports call an engine, and the engine. They differ if it is given as `LABEL=ENGINE`."""
+    match = re.fullmatch(r"([\w-]+)=([\w-]+|.+:\w+)", engine)
+    return (
+        (match[1], match[2])
+        if match and not Path(engine.rpartition(":")[0]).is_file()
+        else (engine, engine)
+    )
 
 
 def locate(name: str) -> str:

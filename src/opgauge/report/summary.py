@@ -1,6 +1,7 @@
 """A report on one screen: failures first, each cause once, then the counts."""
 
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -103,14 +104,28 @@ class _Summary:
         return (text if len(text) <= room else text[: room - 3] + "...") + suffix
 
 
+def _without_sizes(messages: set[str]) -> dict[str, str]:
+    """Messages that differ only in their numbers are one reason, with # for those that vary."""
+    alike: dict[tuple[str, ...], list[list[str]]] = {}
+    for message in messages:
+        parts = re.split(r"(\b\d+\b)", message)
+        alike.setdefault(tuple(parts[::2]), []).append(parts)
+    return {
+        "".join(parts): "".join(p[0] if len(set(p)) == 1 else "#" for p in zip(*group, strict=True))
+        for group in alike.values()
+        for parts in group
+    }
+
+
 def _notes(report: Report, strict: bool) -> list[tuple[str, str]]:
     """Each with a suffix that is never cut. The commonest of each kind come first."""
     kinds: list[Counter[str]] = [Counter() for _ in range(4)]
     allowed, declined, noted, fallbacks = kinds
+    reasons = _without_sizes({r.message for r in report.results if r.verdict == "unsupported"})
     for r in report.results:
         allowed.update(f"{r.engine} {allowance(finding)}" for finding in r.allowed)
         if r.verdict == "unsupported" and not r.fails(strict=strict):
-            declined[f"{r.engine} unsupported: {r.message}"] += 1
+            declined[f"{r.engine} unsupported: {reasons[r.message]}"] += 1
         if r.note:
             noted[f"{r.engine} notes: {r.note}"] += 1
         if r.verdict == "pass":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opgauge.engines.registry import locate
+from opgauge.engines.registry import labelled, locate
 from opgauge.engines.running.host import describe_cpu
 from opgauge.engines.running.spool import Spool
 from opgauge.errors import OpgaugeError, UsageError
@@ -24,7 +24,8 @@ class IsolatedEngine:
     def __init__(
         self, name: str, options: Mapping[str, str], timeout: float, verbose: bool
     ) -> None:
-        self.name, self._target, self._options = name, locate(name), dict(options)
+        self.name, engine = labelled(name)
+        self._target, self._options = locate(engine), dict(options)
         self._timeout, self._verbose = timeout, verbose
         self._worker: Child | None = None
         self.description: dict[str, str] = {}
