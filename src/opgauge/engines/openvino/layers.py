@@ -51,9 +51,10 @@ def _norm(op: Operation, input: Value, weight: Value, bias: Value = None, **_: A
     if op.name == "layer_norm":
         y = ops.mvn(input, axes, True, eps, "inside_sqrt")
     else:  # there is no public op: this is the pattern that the plugin fuses
-        squares = ops.reduce_mean(ops.power(input, constant(2, dtype)), axes, True)
-        root = ops.sqrt(ops.add(squares, constant(eps, dtype)))
-        y = ops.multiply(input, ops.divide(constant(1, dtype), root))
+        x = as_dtype(input, F32)  # as language models have it, so that eps is not rounded
+        squares = ops.reduce_mean(ops.power(x, constant(2, F32)), axes, True)
+        root = ops.sqrt(ops.add(squares, constant(eps, F32)))
+        y = as_dtype(ops.multiply(x, ops.divide(constant(1, F32), root)), dtype)
     y = y if weight is None else ops.multiply(y, as_dtype(weight, dtype))
     return y if bias is None else ops.add(y, as_dtype(bias, dtype))
 

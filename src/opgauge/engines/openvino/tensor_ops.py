@@ -10,6 +10,7 @@ from opgauge.engines.helpers.evaluating import Table
 from opgauge.engines.helpers.geometry import RESHAPES, permutation, reduced_axes
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.openvino.values import Value, as_dtype, integers, part, reshape, transpose
+from opgauge.package.dtypes import F32
 
 Translation = Callable[..., Value]
 
@@ -27,8 +28,13 @@ def _binary(node: Translation) -> Translation:
 
 
 def _with_number(node: Translation, number: float) -> Translation:
-    """`node(x, number)`, for the ops that OpenVINO's converters write as two."""
+    """`node(x, number)`, with the number in the dtype of x."""
     return lambda op, input: node(*(as_dtype(x, op.output.dtype) for x in (input, number)))
+
+
+def _logarithm(base: int) -> Translation:
+    """In float32, as a 16-bit constant would be the translation's error and not OpenVINO's."""
+    return lambda input: ops.divide(ops.log(as_dtype(input, F32)), as_dtype(math.log(base), F32))
 
 
 def _reduction(node: Translation) -> Translation:
@@ -60,9 +66,8 @@ OPS: Table = {
     "round": _unary(ops.round),
     "silu": _with_number(ops.swish, 1),  # its default beta is f32, whatever the input is
     "rsqrt": _with_number(lambda x, one: ops.divide(one, ops.sqrt(x)), 1),
-    "log1p": _with_number(lambda x, one: ops.log(ops.add(x, one)), 1),
-    "log2": _with_number(lambda x, base: ops.divide(ops.log(x), base), math.log(2)),
-    "log10": _with_number(lambda x, base: ops.divide(ops.log(x), base), math.log(10)),
+    "log2": _logarithm(2),
+    "log10": _logarithm(10),
     "gelu": lambda input, approximate: ops.gelu(input, "tanh" if approximate == "tanh" else "erf"),
     "clamp": _clamp,
     "hardtanh": lambda op, input, min_val, max_val: _clamp(op, input, min_val, max_val),
