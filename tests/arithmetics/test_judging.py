@@ -46,7 +46,7 @@ def test_an_engine_passes_under_its_own_arithmetic(path, name):
     ("name", "package", "fault", "cause"),
     [
         ("bf16 operands", "linear_float", "sums-one-short", "tail"),
-        ("A100, tf32", "linear_float", "bias-dropped", "bias"),
+        ("A100, tf32", "linear_float", "gain-1.01", "gain"),
         ("H100, split K", "linear_float", "bias-dropped", "bias"),
         ("truncating shader", "linear_float", "sums-one-short", "tail"),
         ("f16 sums in turn", "linear_float", "bias-dropped", "bias"),

@@ -139,8 +139,9 @@ ACCELERATORS = {
         FUSED,
     ),
     "f16 sums in turn": Accelerator(
-        '[[rule]]\naccumulator = { format = "f16", order = "in turn", fused = false }',
-        ("linear_float", "bmm_float", "softmax_float", "sum_float"),
+        "[[rule]]\n"
+        'accumulator = { format = "f16", order = "in turn", fused = false, taps = "inner" }',
+        (*LAYERS, "softmax_float", "sum_float"),
         summing(lambda terms: in_order(terms.astype(F16), F16).astype(F32)),
         ("f16",),
     ),

@@ -19,27 +19,37 @@ from opgauge.package.dtypes import Array
 
 _PARTS = 32  # runs, and lanes
 _WANDER = 2.0  # in roots of the sum of squares: how far a partial sum may stray within a part
-_BY_CHANCE = 3.5  # in the same: what `_one_sign` gives for terms of random signs
+_BY_CHANCE = 3.5  # in the same: the most that `_from_parts` finds in terms of random signs
 _OUTLIER = 3.0  # in mean sizes of a row
 
 
-def _one_sign(x: Array, w: Array) -> Array:
-    """The largest sum of any of the runs, or of any of the lanes."""
-    count = x.shape[-1]
+def _from_parts(x: Array, w: Array) -> tuple[Array, Array]:
+    """For the runs or the lanes in their worst order: the largest partial sum, and the mean one."""
+    count, total = x.shape[-1], np.abs(times(x, w))
     run = max(-(-count // _PARTS), 1)
-    runs = [np.s_[..., first : first + run] for first in range(0, count, run)]
-    sizes = sum(np.abs(times(x[part], w[part])) for part in runs)
+    splits = [[(x[..., k : k + run], w[..., k : k + run]) for k in range(0, count, run)]]
     if count > _PARTS:
         lanes = (np.ascontiguousarray(np.moveaxis(in_blocks(a, _PARTS), -1, 0)) for a in (x, w))
-        sizes = np.maximum(sizes, sum(map(np.abs, map(times, *lanes))))
-    largest: Array = (sizes + np.abs(times(x, w))) / 2
-    return largest
+        splits.append(list(zip(*lanes, strict=True)))
+    largest = mean = np.zeros_like(total)
+    for parts in splits:
+        sizes, squares, n = np.zeros_like(total), np.zeros_like(total), len(parts)
+        for part in (times(*pair) for pair in parts):
+            sizes += np.abs(part)
+            squares += part * part
+        one_sign = (sizes + total) / 2
+        # Equal parts give a mean of half their sum. Cauchy-Schwarz limits what unequal ones add.
+        unequal = np.sqrt(np.maximum(n * squares - sizes * sizes, 0) / 12)
+        largest = np.maximum(largest, one_sign)
+        mean = np.maximum(mean, np.minimum(sizes * (n + 1) / (2 * n) + unequal, one_sign))
+    return largest, mean
 
 
 class _PartialSums(NamedTuple):
     """Their sizes, with the bias."""
 
     largest: Array
+    mean: Array  # at most
     typical: Array  # a root mean square
     all_terms: Array  # the sum of the terms' sizes
 
@@ -48,12 +58,12 @@ def _partial_sums(terms: Terms, least: float) -> _PartialSums:
     """An operand counts as at least `least`, unless it is zero."""
     x, w = (np.where(a == 0, 0.0, np.maximum(np.abs(a), least)) for a in (terms.x, terms.w))
     sizes, spread = times(x, w), np.sqrt(times(x * x, w * w))
-    one_sign, total = _one_sign(terms.x, terms.w), times(terms.x, terms.w)
-    largest = np.minimum(one_sign + _WANDER * spread, sizes)
+    (one_sign, mean), total = _from_parts(terms.x, terms.w), times(terms.x, terms.w)
+    largest, mean = (np.minimum(size + _WANDER * spread, sizes) for size in (one_sign, mean))
     # Two large terms that cancel may hold the sum at spread / sqrt(2) all the way.
     typical = np.hypot(total, 0.75 * spread) + np.maximum(one_sign - _BY_CHANCE * spread, 0)
-    start = np.abs(terms.start)
-    return _PartialSums(largest + start, np.minimum(typical, largest) + start, sizes + start)
+    each = largest, mean, np.minimum(typical, largest), sizes
+    return _PartialSums(*(size + np.abs(terms.start) for size in each))
 
 
 def _without_outliers(a: Array) -> Array:
@@ -68,7 +78,7 @@ def _nonzeros(a: Array) -> Any:
 def _trend(terms: Terms) -> Array:
     """How much the ordinary terms add up to, beyond chance. A large total may swallow that."""
     x, w = _without_outliers(terms.x), _without_outliers(terms.w)
-    trend: Array = np.maximum(_one_sign(x, w) - _BY_CHANCE * np.sqrt(times(x * x, w * w)), 0)
+    trend: Array = np.maximum(_from_parts(x, w)[0] - _BY_CHANCE * np.sqrt(times(x * x, w * w)), 0)
     return trend
 
 
@@ -78,11 +88,11 @@ def in_any_order(adder: Adder, operands: Format, total: Value, terms: Terms) -> 
         return total
     # A tensor core aligns a denormal operand as if it were the smallest normal number.
     least = operands.smallest_normal if adder.alignment else 0.0
-    largest, typical, sizes = _partial_sums(terms, least)
+    largest, mean, typical, sizes = _partial_sums(terms, least)
     count = _nonzeros(terms.x) + 1  # adding zero is exact
     blocks = np.minimum(count, -(-terms.count // adder.block) + 1) + (not adder.fused)
     # The partial sums that the terms meet, added up. A promoted part starts again from zero.
-    met = count * largest
+    met = count * mean
     met = np.minimum(met, (adder.promote + 1) * sizes) if adder.promote else met
     form, slack, sigma = adder.format, np.zeros_like(largest), total.sigma
     if adder.alignment is not None:
@@ -93,7 +103,7 @@ def in_any_order(adder: Adder, operands: Format, total: Value, terms: Terms) -> 
         slack += 2 * worst
     elif form.bits < F32.bits:
         slack += np.minimum(worst, 2 * _trend(terms))
-        sigma = sigma + np.nan_to_num(worst * typical / largest) / np.sqrt(3 * blocks)
+        sigma = sigma + np.nan_to_num(worst * typical / mean) / np.sqrt(3 * blocks)
     slack += count * form.ulp(np.zeros(1))
     slack = np.where(largest > form.largest, np.inf, slack)
     return replace(total.widened(slack), sigma=cleaned(sigma, total.center))
