@@ -5,6 +5,9 @@ An ExecuTorch worker takes ten seconds to import, so all these tests share one f
 
 import re
 import shlex
+import signal
+import subprocess
+import sys
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -104,6 +107,7 @@ def shows(cell, outcome):
 def test_every_row_of_the_page_is_read():
     assert len(BUGS) + len(COMMANDS) == len(re.findall(r"^\| `", PAGE, re.M))
     reproducible = {name for name, *_, seen_on in BUGS if re.search("any|AVX2", seen_on)}
+    reproducible -= {"torch/int8pack-tail", "torch/int8pack-crash"}  # a test of their own
     assert reproducible <= CASES.keys() <= {name for name, *_ in BUGS}
 
 
@@ -120,6 +124,22 @@ def test_the_smallest_case_of_a_bug_gives_the_values_on_the_page(outcomes, tmp_p
         method.name
     ]
     assert shows(got, outcome), outcome
+
+
+INT8PACK = """
+import torch
+x, w = torch.ones(64, dtype=torch.bfloat16), torch.ones(64, dtype=torch.int8)
+for m, n, k in (1, 1, 1), (2, 4, 9):
+    y = torch._weight_int8pack_mm(x[: m * k].view(m, k), w[: n * k].view(n, k), x[:n])
+    print(y[0, 0].item(), flush=True)
+"""
+
+
+def test_the_int8_kernel_of_torch_reads_past_a_row_and_then_crashes():
+    """No package can say what lies behind its tensors, so this calls the kernel itself."""
+    require_processor("AVX2")
+    done = subprocess.run([sys.executable, "-c", INT8PACK], capture_output=True, text=True)
+    assert (done.stdout, done.returncode) == ("8.0\n", -signal.SIGSEGV)
 
 
 @pytest.mark.parametrize("row", COMMANDS, ids=lambda row: row[-1])

@@ -1,0 +1,43 @@
+import numpy as np
+from numpy import float32, int8
+
+from opgauge.package.dtypes import BF16
+from tests.support.bugs.building import Fixed, call, per_tensor
+
+
+def on_grid(x, size, scale=1.0):
+    codes = per_tensor("quantize", x, scale, -100, (int8, [size]))
+    return per_tensor("dequantize", codes, scale, -100, (float32, [size]))
+
+
+EXP = call("aten.exp.default", (float32, [1]), self=float32([88.5]))
+WEIGHT = call(
+    "quantized_decomposed.dequantize_per_channel.default",
+    (float32, [2, 2]),
+    input=Fixed(int8([[0, 1], [2, 3]])),
+    scales=Fixed(float32([2, 3])),
+    zero_points=Fixed(np.int64([0, 0])),
+    axis=0,
+    quant_min=-127,
+    quant_max=127,
+    dtype=np.dtype(int8),
+)
+VECTOR = on_grid(float32([1, 1]), 2, 0.5)
+CODES = on_grid(float32([0, 5]), 2)
+
+CASES = {
+    "mlx/exp-overflow": EXP,
+    "openvino/exp-overflow": EXP,
+    "openvino/bf16-rounding": call(
+        "aten.add.Tensor", (BF16, [1]), self=np.array([1], BF16), other=np.array([0.007], BF16)
+    ),
+    "openvino/int8-clamp": on_grid(
+        call("aten.clamp.default", (float32, [2]), self=CODES, min=0.6, max=2.6), 2
+    ),
+    "openvino/int8-vector": on_grid(
+        call("aten.linear.default", (float32, [2]), input=VECTOR, weight=WEIGHT, bias=None), 2, 2.0
+    ),
+    "openvino/greatest": call(
+        "aten.amax.default", (float32, [1]), self=float32([-np.inf] * 2), dim=[0], keepdim=True
+    ),
+}
