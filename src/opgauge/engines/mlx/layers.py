@@ -28,7 +28,7 @@ def _embedding(weight: Any, indices: Value) -> Value:
     if not isinstance(weight, QuantizedConstant):
         return weight[indices]
     arrays, layout = affine(weight)
-    rows = mx.dequantize(*(array[indices.reshape(-1)] for array in arrays), **layout)
+    rows = mx.dequantize(*(array[indices.flatten()] for array in arrays), **layout)
     return rows.reshape(*indices.shape, weight.shape[1])
 
 
