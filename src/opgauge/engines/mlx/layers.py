@@ -27,6 +27,8 @@ def _linear(input: Value, weight: Any, bias: Any = None) -> Value:
 def _embedding(weight: Any, indices: Value) -> Value:
     if not isinstance(weight, QuantizedConstant):
         return weight[indices]
+    if not indices.size:
+        raise Unsupported("MLX's dequantize takes no empty array")
     arrays, layout = affine(weight)
     rows = mx.dequantize(*(array[indices.flatten()] for array in arrays), **layout)
     return rows.reshape(*indices.shape, weight.shape[1])

@@ -1,4 +1,4 @@
-"""The adapters of LiteRT, TFLite Micro and ncnn. test_findings.py repeats the engines' own bugs."""
+"""The adapters that translate op by op. test_findings.py repeats the engines' own bugs."""
 
 import platform
 import re
@@ -24,6 +24,7 @@ from tests.support.odd_drafts import PAIRS, odd_draft
 from tests.support.prerequisites import missing
 
 NAMES = ["litert", "tflite-micro", "ncnn"]
+OPENVINO, MLX = "openvino precision=f32", "mlx compile=false"
 RNG = np.random.default_rng(0)
 X, WEIGHT = RNG.standard_normal((3, 64)), RNG.standard_normal((8, 64))
 ONES = Grid(1, 0)
@@ -52,7 +53,7 @@ def error(y, right):
     """As a share of the largest result."""
     assert (y.shape, y.dtype) == (right.shape, right.dtype)
     y, right = y.astype(float), right.astype(float)
-    return np.abs(y - right).max() / max(np.abs(right).max(), 0.3)
+    return np.abs(y - right).max(initial=0) / np.abs(right).max(initial=0.3)
 
 
 @cache
@@ -71,7 +72,13 @@ def meets_a_known_bug(words, made):
 
 @pytest.mark.parametrize(
     ("words", "least"),
-    [("litert", 380), ("litert kernels=builtin", 340), ("tflite-micro", 210), ("ncnn", 300)],
+    [
+        ("litert", 380),
+        ("litert kernels=builtin", 340),
+        ("tflite-micro", 210),
+        ("ncnn", 300),
+        (MLX, 300),
+    ],
 )
 def test_odd_shapes_and_attributes_are_computed_or_declined(words, least):
     """Any other error is the adapter's, and the engine's text is not what declines a method."""
@@ -104,12 +111,17 @@ def aten_cases():
     return cases
 
 
-@pytest.mark.parametrize(("name", "least"), [("litert", 70), ("tflite-micro", 65), ("ncnn", 85)])
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("litert", 70), ("tflite-micro", 65), ("ncnn", 85), (OPENVINO, 170), (MLX, 170)],
+)
 def test_any_aten_op_is_computed_as_by_torch_or_declined(name, least):
     outcomes = Counter()
     for label, traced, inputs in aten_cases():
         if (name, label) == ("ncnn", "pow_3"):  # ncnn/negative-base
             continue
+        if name == OPENVINO and label in ("cast_through_bfloat16", "avg_pool2d_ceil"):
+            continue  # the plugin does not round there as torch does, and has another divisor
         try:
             results = engine(name).load(traced.method)(*inputs)
         except Unsupported:
