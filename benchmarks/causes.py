@@ -25,8 +25,9 @@ from opgauge.processes import ONE_THREAD, WORKER
 from opgauge.report.text import table
 from opgauge.results import Result
 from tests.support.helpers import judge, through
-from tests.support.strangers import FAULTS, Fault
+from tests.support.strangers import FAULTS, HELD_OUT, Fault
 
+SETS = {"first": FAULTS, "second": HELD_OUT, "both": FAULTS | HELD_OUT}
 # A twin is a fault with the very same outputs, which nothing could tell from the one planted.
 GRADES = ("right", "among rivals", "a twin's", "no cause", "wrong")
 
@@ -40,7 +41,7 @@ def grade(result: Result, fault: Fault) -> str:
     if result.candidates:
         true = list(map(is_true, result.candidates))
         return "right" if all(true) else "among rivals" if any(true) else "wrong"
-    return "no cause"
+    return "no cause" if fault.causes else "right"  # for a fault that no cause describes
 
 
 def has_twin(path: Path, result: Result, fault: Fault) -> bool:
@@ -51,7 +52,9 @@ def has_twin(path: Path, result: Result, fault: Fault) -> bool:
         return [(y + 0).tobytes() for call in through(fault.engine())(*given) for y in call]
 
     ours = outputs(fault)
-    others = (f for f in FAULTS.values() if f.fits(path.stem) and grade(result, f) != "wrong")
+    others = (
+        f for f in (FAULTS | HELD_OUT).values() if f.fits(path.stem) and grade(result, f) != "wrong"
+    )
     return any(outputs(other) == ours for other in others)
 
 
@@ -66,6 +69,7 @@ def failures(path: Path, fault: Fault, count: int, seed: int) -> tuple[list[Resu
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", type=int, default=4, help="of each package, for each fault")
+    parser.add_argument("--set", choices=list(SETS), default="both")
     parser.add_argument("--only", nargs="+", default=["*"], help="patterns for faults")
     parser.add_argument("--packages", nargs="+", default=["*"])
     parser.add_argument("--seed", type=int, default=0, help="for the choice of methods")
@@ -79,7 +83,7 @@ def main() -> int:
         paths = [r.path for r in opgauge.generate(args.catalog or scratch) if r.status != "empty"]
         tasks = [
             (path, fault, args.methods, args.seed)
-            for fault in FAULTS.values()
+            for fault in SETS[args.set].values()
             for path in paths
             if fault.fits(path.stem)
             and any(fnmatchcase(fault.name, pattern) for pattern in args.only)

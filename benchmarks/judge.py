@@ -48,7 +48,8 @@ def store_outputs(packages: Path, kernel: Kernel) -> None:
 def released(commit: str, folder: Path) -> dict[str, str]:
     """An environment in which `opgauge` is that commit's."""
     archive = subprocess.run(["git", "archive", commit, "src"], check=True, capture_output=True)
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
     compileall.compile_dir(folder / "src", quiet=1)
     return {**os.environ, "PYTHONPATH": str(folder / "src")}
 
