@@ -52,6 +52,11 @@ class Clues:
         errors = errors[np.abs(errors) < HOPELESS]
         return float(np.median(errors)) if errors.size else 0.0
 
+    @property
+    def are_all_wrong(self) -> bool:
+        """Or nearly all."""
+        return self.whole.outside > 0.9 * sum(c.observed.size for c in self.whole.comparisons)
+
     @cached_property
     def is_finite(self) -> bool:
         """Whether the engine has numbers wherever it is wrong."""

@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opgauge.numerics.formats import Format, Rounding
+from opgauge.numerics.formats import FORMATS, Format, Rounding
+from opgauge.numerics.selection import corners
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
@@ -48,6 +49,23 @@ def times(x: Value, factor: Any) -> Value:
     """Exactly: a factor that an edit has fitted brings no rounding of its own."""
     size = np.abs(factor)
     return replace(x, center=x.center * factor, slack=x.slack * size, sigma=x.sigma * size)
+
+
+def as_stored(y: Value) -> Value:
+    """As it lies in the output buffer."""
+    return y.rounded(FORMATS[y.dtype]) if y.is_float else y
+
+
+def is_16_bit(site: Site) -> bool:
+    return site.holds_floats and site.value.dtype.itemsize == 2
+
+
+def saturated(y: Value) -> Value:
+    """Codes stay within their dtype."""
+    if y.dtype.kind not in "iu":
+        return y
+    info = np.iinfo(y.dtype)
+    return corners(lambda codes: codes.clip(info.min, info.max), y)
 
 
 def listed(names: list[str]) -> str:

@@ -195,7 +195,9 @@ class NarrowSums:
             None,
             True,
         )
-        for size in (32, 16, 64, 128):
+        counts = {site["terms"].count for site in self.clues.sites(self.at)}
+        splits = sorted({-(-count // parts) for count in counts for parts in (2, 4, 8)})
+        for size in dict.fromkeys((32, 16, 64, 128, *splits)):
             when = _has_steps(size)
             for walk in walks(self.clues):
                 text = f"adds every {size} terms to {{}}{walk.text}"

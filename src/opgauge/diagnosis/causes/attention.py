@@ -151,5 +151,5 @@ def head_mapping(clues: Clues) -> Iterator[Edit]:
             f"gives query head h the key-value head {text}",
             "key-value heads",
             partial(_mapped, shared),
-            lambda site: 1 < site["count"] < len(site.value),
+            lambda site: site["count"] > 1,
         )

@@ -47,11 +47,30 @@ def _has_channels(site: Site) -> bool:
     return isinstance(whole, Value) and whole.ndim == 1 and whole.shape[0] > 1
 
 
+def _channels(bias: Value, site: Site) -> tuple[Array, int]:
+    """The channel of each element of a bias, and how many there are in all."""
+    (count,) = site.scope.operands["bias"].shape
+    return site.scope.window.along(site.scope.channel_axis, count).reshape(bias.shape), count
+
+
 def _misread(pick: Callable[[Array], Array], bias: Value, site: Site) -> Value:
     whole: Value = site.scope.operands["bias"]
-    (count,), axis = whole.shape, site.scope.channel_axis
-    channels = site.scope.window.along(axis, count) if site.name == "bias" else np.arange(count)
-    return replace(whole[pick(channels) % count].reshape(bias.shape), grid=bias.grid)
+    channels, count = _channels(bias, site)
+    return replace(whole[pick(channels) % count], grid=bias.grid)
+
+
+def _in_whole_tiles(tile: int, bias: Value, site: Site) -> Value:
+    channels, count = _channels(bias, site)
+    return bias.where(channels >= count - count % tile, 0.0)
+
+
+def _has_weight(site: Site) -> bool:
+    return isinstance(site.scope.operands.get("weight"), Value) and _has_channels(site)
+
+
+def _weighted(bias: Value, site: Site) -> Value:
+    weight: Value = site.scope.operands["weight"]
+    return (bias * weight[_channels(bias, site)[0]]).held()
 
 
 def _token_scales(site: Site) -> Any:
@@ -98,6 +117,11 @@ def bias(clues: Clues) -> Iterator[Edit]:
     )
     for which, pick in _OTHER_CHANNELS.items():
         yield Edit(f"adds the bias of {which}", _ALL, partial(_misread, pick), _has_channels)
+    if not clues.are_all_wrong:
+        for tile in (4, 8, 16, 32):
+            text = f"drops the bias of the channels past a multiple of {tile}"
+            yield Edit(text, _ALL, partial(_in_whole_tiles, tile), _has_channels)
+    yield Edit("adds a norm's bias before its weight", "norm bias", _weighted, _has_weight)
     yield _by("adds the bias once for each group", lambda s: _group_scales(s).shape[-1], has_codes)
     yield _by("adds the bias before the activation scale", _token_scales, _is_dynamic)
     yield _by(

@@ -150,7 +150,8 @@ def _operands() -> Iterator[Edit]:
             f"broadcasts {text}",
             "operands",
             partial(_broadcast, spread),
-            lambda site: len({x.shape for x in site.value}) > 1,
+            # A token's scale that is misread is `scale-index`.
+            lambda s: len({x.shape for x in s.value}) > 1 and "scales" not in s.scope.operands,
         )
     yield Edit(
         "swaps the operands",

@@ -25,6 +25,8 @@ def _statistics(clues: Clues, narrow: Format) -> Iterator[Edit]:
             yield rounding(f"rounds {what} to {narrow.name}", at, to)
     yield from (rounding(f"rounds the {name} to {narrow.name}", name, to) for name in names)
     yield rounding(f"rounds each row's finished sum to {narrow.name}", "row sums", to)
+    text = f"rounds the root of the variance to {narrow.name}"
+    yield Edit(text, "1 / sqrt(variance)", lambda factor, site: 1 / (1 / factor).rounded(to))
     if "masked scores" in names:
         steps = ("unscaled scores", "scaled scores", "masked scores")
         yield rounding(

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import listed, rounding, times
+from opgauge.diagnosis.edits import listed, replacing, rounding, times
+from opgauge.numerics import stepwise
 from opgauge.numerics.formats import BF16, F16, F32, TF32, Format, Rounding, half_away
 from opgauge.numerics.value import Value
 from opgauge.reference.sites import Edit, Kind, Site
@@ -77,6 +79,10 @@ def narrow_operands(clues: Clues) -> Iterator[Edit]:
     for narrow in (F16, BF16):
         for name in clues.names(Kind.INTERMEDIATE):
             yield rounding(f"rounds the {name} to {narrow.name}", name, narrow.without_overflow())
+        for name, steps in stepwise.FORMULAS.items():
+            text = f"rounds each step of its formula for {name} to {narrow.name}"
+            rounded = partial(steps, methodcaller("rounded", narrow))
+            yield replacing(text, f"function {name}", steps=rounded)
         for what, power, at in (
             ("the scaled queries", 1.0, ("unscaled queries",)),
             ("the scaled keys", 1.0, ("unscaled keys",)),

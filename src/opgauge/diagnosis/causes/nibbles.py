@@ -1,6 +1,7 @@
 """int4 weights that are unpacked wrongly."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
@@ -16,6 +17,29 @@ def _unpacked(text: str, change: Callable[[Array, int], Array], multiple: int = 
         lambda codes, site: change(codes, site["weight"].group_size).reshape(codes.shape),
         lambda site: site["weight"].bits == 4 and site["weight"].group_size % multiple == 0,
     )
+
+
+_ORDERS = {
+    "reads each 32-bit word from its top nibble down": [7, 6, 5, 4, 3, 2, 1, 0],
+    "reads the bytes of each 32-bit word in reverse": [6, 7, 4, 5, 2, 3, 0, 1],
+    "reads the bytes of each 16-bit word in reverse": [2, 3, 0, 1],
+    "reads each 16-bit word from its top nibble down": [3, 2, 1, 0],
+    **{
+        f"takes the low nibbles for the first half of {n} weights": [
+            *range(0, n, 2),
+            *range(1, n, 2),
+        ]
+        for n in (8, 16, 64)
+    },
+    **{
+        f"interleaves the halves of every {n} weights": [i // 2 + i % 2 * n // 2 for i in range(n)]
+        for n in (8, 32)
+    },
+}
+
+
+def _in_order(order: list[int], codes: Array, size: int) -> Array:
+    return codes.reshape(-1, len(order))[:, order]
 
 
 def _halves(codes: Array, size: int) -> Array:
@@ -38,8 +62,8 @@ def nibble_order(clues: Clues) -> Iterator[Edit]:
     yield _unpacked("takes the low nibbles for the first half of a group", _halves)
     text = "takes the low nibbles for the first half of 32 weights"
     yield _unpacked(text, lambda c, g: _halves(c, 32), 32)
-    text = "reads each 32-bit word from its top nibble down"
-    yield _unpacked(text, lambda c, g: c.reshape(-1, 8)[:, ::-1], 8)
+    for text, order in _ORDERS.items():
+        yield _unpacked(text, partial(_in_order, order), len(order))
 
 
 @cause(

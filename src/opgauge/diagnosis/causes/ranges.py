@@ -15,6 +15,7 @@ from opgauge.diagnosis.edits import (
 )
 from opgauge.diagnosis.partial_sums import DOMAINS, block_sums, of_integer_sums
 from opgauge.numerics.quantizer import Quantizer, saturate
+from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array, DType
 from opgauge.reference.sites import Edit, Kind, Site
 
@@ -36,6 +37,16 @@ def _moved_end(quantizer: Quantizer, site: Site | None = None, by: int = 1) -> Q
 
 def _clamp_one_short(quantizer: Quantizer, codes: Array, zero_point: Array) -> Array:
     return saturate(_moved_end(quantizer), codes, zero_point)
+
+
+def _clamp_below_the_top(quantizer: Quantizer, codes: Array, zero_point: Array) -> Array:
+    low, high = quantizer.limits
+    return saturate(replace(quantizer, limits=(low, high - 1)), codes, zero_point)
+
+
+def _as_unsigned(x: Value, site: Site) -> Value:
+    assert x.grid is not None
+    return replace(x, center=x.grid.values(x.grid.codes(x.center) % 256))
 
 
 def _dtype_ends(quantizer: Quantizer, codes: Array, zero_point: Array) -> Array:
@@ -60,6 +71,7 @@ def _saturating(text: str, saturation: Saturation) -> Iterator[Edit]:
 )
 def range_127(clues: Clues) -> Iterator[Edit]:
     yield from _saturating("clamps codes one above the lowest (-127)", _clamp_one_short)
+    yield from _saturating("clamps codes one below the highest", _clamp_below_the_top)
     yield Edit("chooses scales for [-127, 127]", ("dynamic quantizer", "chooser"), _moved_end)
     lower = partial(_moved_end, by=-1)
     yield Edit("lets codes go one below the lowest, as to -128", QUANTIZERS, lower)
@@ -142,6 +154,14 @@ def wraps(clues: Clues) -> Iterator[Edit]:
         "subtracts the zero point in int8",
         "dequantizer",
         centering=lambda q, codes, zero_point: _wrap(codes - zero_point, _INT8),
+    )
+    text = "reads int8 activations as uint8"
+    yield Edit(text, Kind.INPUT, _as_unsigned, lambda site: site.value.is_codes)
+    yield replacing(
+        "reads int8 codes as uint8",
+        ("dynamic quantizer", "dequantizer"),
+        lambda site: site.value.storage == _INT8,
+        centering=lambda q, codes, zero_point: codes % 256 - zero_point,
     )
     for domain in DOMAINS:
         text = f"holds each group's sum over {domain} in an int16"

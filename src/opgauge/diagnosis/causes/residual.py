@@ -8,99 +8,15 @@ import numpy as np
 
 from opgauge.diagnosis.cause import Precedence, cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import times
+from opgauge.diagnosis.edits import as_stored, is_16_bit, saturated, times
 from opgauge.numerics.formats import (
-    BF16,
-    F16,
     F32,
-    F64,
     FORMATS,
-    TF32,
-    Format,
-    Rounding,
 )
 from opgauge.numerics.selection import corners
 from opgauge.numerics.value import Value, enclosing
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Kind, Site
-
-
-def _stored(y: Value) -> Value:
-    """As it lies in the output buffer."""
-    return y.rounded(FORMATS[y.dtype]) if y.is_float else y
-
-
-def _is_16_bit(site: Site) -> bool:
-    return site.holds_floats and site.value.dtype.itemsize == 2
-
-
-def _saturated(y: Value) -> Value:
-    """Codes stay within their dtype."""
-    if y.dtype.kind not in "iu":
-        return y
-    info = np.iinfo(y.dtype)
-    return corners(lambda codes: codes.clip(info.min, info.max), y)
-
-
-def _before_the_bias(narrow: Format, again: bool, total: Value, site: Site) -> Value:
-    bias = site["terms"].start
-    products = replace(total, center=total.center - bias).rounded(narrow)
-    result = replace(products, center=products.center + (narrow.round(bias) if again else bias))
-    result = replace(result, pending=True)
-    return result.rounded(narrow) if again else result
-
-
-@cause(
-    "narrow-output",
-    "fault",
-    "A result passes through a narrower format: on its way out, or before its bias is added.",
-    "Keep the result in float32, add any bias there, and round once, to the op's own dtype.",
-    residual=True,
-    precedence=Precedence.SIMPLEST,
-)
-def narrow_output(clues: Clues) -> Iterator[Edit]:
-    shown = clues.wrong[:64]
-    shown = shown[~np.isin(shown, (2**15 - 1, 2**31 - 1))]  # codes that have saturated
-    for narrow in (BF16, F16, TF32):
-        if clues.is_one_node and not np.array_equal(narrow.round(shown), shown, equal_nan=True):
-            continue  # it would give only numbers of that format
-        for verb, how in (("rounds", np.rint), ("truncates", np.trunc)):
-            text = f"{verb} the result to {narrow.name}"
-
-            def is_other(site: Site, narrow: Format = narrow) -> bool:
-                if (own := FORMATS.get(site.value.dtype)) is None:  # wide codes lose bits too
-                    return bool(site.value.dtype.itemsize > 1)
-                return own != narrow and (narrow is not TF32 or own in (F32, F64))
-
-            def later(y: Value, site: Site, narrow: Format = narrow, how: Rounding = how) -> Value:
-                return _saturated(_stored(y).rounded(narrow, how))
-
-            def at_once(y: Value, site: Site, to: Format = narrow, how: Rounding = how) -> Value:
-                # The second rounding decides the ties that the first has made.
-                y = y.rounded(to, how)
-                return _stored(y) if _is_16_bit(site) else _saturated(y)
-
-            yield Edit(text, Kind.RESULT, at_once, is_other)
-            yield Edit(
-                f"{text}, from its dtype",
-                Kind.RESULT,
-                later,
-                lambda site, is_other=is_other: is_other(site) and _is_16_bit(site),  # type: ignore[misc]
-                family=text,
-            )
-    for narrow in (BF16, F16):
-        text = f"rounds the sum to {narrow.name} before it adds the bias"
-        for again in (False, True):
-            edit = Edit(
-                text + f", and adds in {narrow.name}" * again,
-                "dot products",
-                partial(_before_the_bias, narrow, again),
-                lambda site: site["terms"].bias is not None,
-                family=text,
-            )
-            if (narrow, again) == (BF16, False) and not clues.within_reach(edit):
-                return
-            yield edit
 
 
 def _last_step(
@@ -110,13 +26,18 @@ def _last_step(
 
     def edit(node: str, at: tuple[str, ...], stored: bool, number: float) -> Edit:
         def change(y: Value, site: Site) -> Value:
-            moved = step(_stored(y) if stored else y.held(), number)
+            moved = step(as_stored(y) if stored else y.held(), number)
             if not y.is_float:  # it may round a code either way
                 low, high = moved.ends
                 either = enclosing(np.floor(low), y.dtype, np.ceil(high))
-                return _saturated(moved if y.rough else either)
+                return saturated(moved if y.rough else either)
             # The engine holds the number in float32, and rounds what it makes with it.
             error = F32.roundoff * (np.abs(moved.center - y.center) + np.abs(moved.center))
+            if is_16_bit(site):  # its outputs are too coarse to tell the number's last digits
+                share = np.abs(moved.center - (0 if neutral else y.center))
+                error += FORMATS[y.dtype].roundoff / 8 * share
+                    FORMATS[y.dtype].roundoff / 8 * np.abs(moved.center - y.center * (not neutral))
+                )
             return replace(moved.widened(error), pending=True, grid=None)
 
         words = text.format(number)
@@ -125,9 +46,11 @@ def _last_step(
     for node, at, site in _results(clues):
         for number in clues.tuned(partial(edit, node, at, False), neutral, guess):
             # A gain of zero is no gain, and one within rounding of 1 would fit any last bit.
-            if min(abs(number), abs(number - neutral)) > 1e-6 * neutral:
+            # Nor is an offset among the denormals one: that is where functions are cut off.
+            least = 1e-6 if neutral else site.scope.format.smallest_normal
+            if min(abs(number), abs(number - neutral)) > least:
                 yield edit(node, at, False, number)
-                if _is_16_bit(site):
+                if is_16_bit(site):
                     yield edit(node, at, True, number)
 
 
@@ -192,7 +115,8 @@ def _flushed_scales(scales: Array, site: Site) -> Array:
 )
 def flushes_denormals(clues: Clues) -> Iterator[Edit]:
     operands = (Kind.INPUT, Kind.RIGHT)
-    if any(map(_has_denormals, clues.sites(Kind.SCALES))):
+    # In a quantize op, a scale of zero gives what an overflowing inverse does.
+    if any(map(_has_denormals, clues.sites(Kind.SCALES))) and not clues.sites("quantizer"):
         yield Edit("flushes denormal scales to zero", Kind.SCALES, _flushed_scales)
     if not any(map(_has_denormals, clues.sites(*operands, Kind.RESULT))):
         return

@@ -42,6 +42,10 @@ def _everywhere(clues: Clues, verb: str, how: Rounding) -> Iterator[Edit]:
             lambda y, site: y.rounded(FORMATS[y.dtype], how),
             lambda site: site.holds_floats and site.value.dtype.itemsize == 2,
         )
+    yield from _making_codes(verb, how)
+
+
+def _making_codes(verb: str, how: Rounding) -> Iterator[Edit]:
     yield replacing(f"{verb} when it requantizes", "requantizer", rounding=how)
     yield replacing(f"{verb} wherever it makes codes", (*QUANTIZERS, "requantizer"), rounding=how)
 
@@ -83,7 +87,9 @@ def ties_up(clues: Clues) -> Iterator[Edit]:
     "Round to nearest before the integer cast; set the float cast to round to nearest even.",
 )
 def truncates(clues: Clues) -> Iterator[Edit]:
-    return _everywhere(clues, "rounds toward zero", np.trunc)
+    yield from _everywhere(clues, "rounds toward zero", np.trunc)
+    text = "adds 0.5 and casts, which rounds negative values toward zero,"
+    yield from _making_codes(text, lambda x: np.trunc(x + 0.5))
 
 
 def _has_accumulators(site: Site) -> bool:

@@ -54,6 +54,8 @@ def _narrowed(
 def scales_bf16(clues: Clues) -> Iterator[Edit]:
     yield from _narrowed(clues, BF16)
     yield from _narrowed(clues, BF16, "truncates", np.trunc)
+    text = "rounds the stored scales to f16, and then to bf16"
+    yield Edit(text, "weight scales", lambda s, site: BF16.round(F16.round(s.astype(float))))
 
 
 @cause(
@@ -141,14 +143,17 @@ def _along(axis: int, name: str) -> Iterator[Edit]:
     yield indexed(f"the other {name} of each pair", lambda i: i ^ 1, "clip")
     for tile in (2, 4, 8):
         yield indexed(f"the first {name} of every {tile}", partial(np.bitwise_and, -tile), "clip")
+    for tile in (8, 16):
+        yield indexed(f"{name} i % {tile} for {name} i", partial(np.bitwise_and, tile - 1), "clip")
     yield indexed(f"{name} i / 2 for {name} i", lambda i: i // 2, "clip")
 
 
 def _of_another_token(
-    pick: Callable[[Array], Array], operands: list[Value], site: Site
+    pick: Callable[[Array], Array], count: int, operands: list[Value], site: Site
 ) -> list[Value]:
-    x, scales, *rest = operands
-    return [x, scales.each_call(lambda a: np.resize(pick(a.ravel()), a.shape)), *rest]
+    x, *parameters = operands
+    moved = [p.each_call(lambda a: np.resize(pick(a.ravel()), a.shape)) for p in parameters]
+    return [x, *moved[:count], *parameters[count:]]
 
 
 @cause(
@@ -195,9 +200,10 @@ def _of_operands() -> Iterator[Edit]:
         ("next", lambda s: np.roll(s, -1)),
         ("previous", lambda s: np.roll(s, 1)),
     ):
-        yield Edit(
-            f"takes the scale of the {which} token",
-            "operands",
-            partial(_of_another_token, pick),
-            lambda site: "scales" in site.scope.operands,
-        )
+        for count, what in enumerate(("scale", "scale and zero point"), 1):
+            yield Edit(
+                f"takes the {what} of the {which} token",
+                "operands",
+                partial(_of_another_token, pick, count),
+                lambda site: "scales" in site.scope.operands,
+            )

@@ -19,6 +19,8 @@ from opgauge.reference.sites import Edit, Kind, Site
 Stop = Callable[[int, int], int]
 
 _TILES = (2, 4, 8, 16, 32, 64)
+_ODD_TILES = (3, 5, 6, 7, 10, 12, 14, 20, 24, 40, 48, 96, 192)
+_EXPLAINED, _RELATED = 1e-4, 0.9  # shares of the squared error that an edit leaves
 
 
 def _whole_tiles(tile: int, size: int, group: int) -> int:
@@ -51,6 +53,28 @@ def _short_sum(
     return Edit(text, at, change, lambda s: s.value.ndim and _stop_at(stop, s) < s.value.shape[-1])
 
 
+def _of_any_length(clues: Clues, text: str, at: str, walk: Walk | None = None) -> Iterator[Edit]:
+    """For a tile of a size that we don't list. Skipping fewer terms than the engine does leaves
+    part of the error, and skipping more adds some, so the count can be found by steps."""
+
+    def edit(count: int) -> Edit:
+        return _short_sum(text.format(count), at, partial(_all_but, count), lambda s: 0.0, walk)
+
+    size = max((site.value.shape[-1] for site in clues.sites(at) if site.value.ndim), default=0)
+    counts = [count for count in (1, *_TILES) if count < size]
+    best = min(counts[1:], key=lambda count: clues.leaves(edit(count)), default=0)
+    if not best or not _EXPLAINED < clues.leaves(edit(best)) < _RELATED:
+        return
+    for step in [count for count in reversed(counts) if count <= best]:
+        near = (count for count in (best, best - step, best + step) if 0 < count < size)
+        best = min(near, key=lambda count: clues.leaves(edit(count)))
+    for tile in _ODD_TILES:
+        if size % tile == best:
+            words = text.replace("the last {} elements", f"the elements past a multiple of {tile}")
+            yield _short_sum(words, at, partial(_whole_tiles, tile), lambda s: 0.0, walk)
+    yield edit(best)
+
+
 def _sums(clues: Clues) -> Iterator[Edit]:
     elements = _stops("element", (*_TILES, 128, 256))
     of_k: dict[str, Stop] = elements | {
@@ -76,6 +100,11 @@ def _sums(clues: Clues) -> Iterator[Edit]:
         yield _short_sum(f"leaves {text} out of a row's sums", "terms", stop, lambda site: 0.0)
         yield _short_sum(f"leaves {text} out of a row's range", "range", stop, lambda site: 0.0)
         yield _short_sum(f"leaves {text} out of a maximum", "candidates", stop, lambda s: -np.inf)
+    if len(names) == 1:
+        for walk in walks(clues):
+            text = f"skips the last {{}} elements of K{walk.text}"
+            yield from _of_any_length(clues, text, names[0], walk)
+    yield from _of_any_length(clues, "leaves the last {} elements out of a row's sums", "terms")
     for text, stop in _stops("key", (*_TILES, 128)).items():
         yield _short_sum(f"skips {text}", "masked scores", stop, lambda site: -np.inf)
 

@@ -17,7 +17,8 @@ from opgauge.reference.window import WHOLE
 
 _LARGE = 16  # in allowances: an error that no rounding explains
 _SHORTEST_SHIFTED = 4
-_STRAYS = 0.02
+_REPEATS, _WILD = 6, 1000
+_STRAYS, _ENOUGH_TO_TELL = 0.02, 16
 
 
 def _holds(array: Array, fill: float) -> Array:
@@ -33,20 +34,25 @@ def _follows_the_values(center: Array, held: Array, fill: float) -> bool:
         return False
     if np.isnan(fill) and (lost != lost[:1]).any():  # a fault of the loops is the same in each call
         return True
-    if min(lost.sum(), kept.sum()) <= 3:
+    if not np.isfinite(center[lost]).any():
+        return True
+    lost &= np.isfinite(center)
+    if kept.sum() <= 3 or lost.sum() + kept.sum() < _ENOUGH_TO_TELL:
         return False
     # Near the limit, rounding puts a few on the other side.
     ends = [_STRAYS, 1 - _STRAYS]
-    sides = (
-        (np.quantile(m[lost], ends), np.quantile(m[kept], ends)) for m in (center, abs(center))
-    )
+    measures = center, abs(center), abs(center - np.nan_to_num(fill))
+    sides = ((np.quantile(m[lost], ends), np.quantile(m[kept], ends)) for m in measures)
     return any(ours[1] <= theirs[0] or theirs[1] <= ours[0] for ours, theirs in sides)
 
 
-def _filled(fill: float, y: Value, site: Site) -> Value:
-    held = _holds(site["observed"], fill)
+def _filled(fills: list[float], y: Value, site: Site) -> Value:
     is_whole = not site.scope.window.indices  # a part may follow the values by chance
-    return y if is_whole and _follows_the_values(y.center, held, fill) else y.where(held, fill)
+    for fill in fills:
+        held = _holds(site["observed"], fill)
+        if not (is_whole and _follows_the_values(y.center, held, fill)):
+            y = y.where(held, fill)
+    return y
 
 
 @cause(
@@ -58,16 +64,22 @@ def _filled(fill: float, y: Value, site: Site) -> Value:
     precedence=Precedence.LAST_RESORT,
 )
 def unwritten(clues: Clues) -> Iterator[Edit]:
-    if not clues.wrong.size:
-        return
-    values, counts = np.unique(clues.wrong[:4096], return_counts=True)
+    # Each output has its own dtype, in which the same bytes are another number.
+    fills = [_fill_of(part) for part in clues.whole.comparisons if not part.inside]
+    if known := sorted({fill for fill in fills if fill is not None}, key=str):
+        names = ("NaN" if np.isnan(fill) else f"{fill:g}" if fill else "zero" for fill in known)
+        text = f"leaves {' or '.join(dict.fromkeys(names))} in outputs that it should have written"
+        yield Edit(text, Kind.OUTPUT, partial(_filled, known))
+
+
+def _fill_of(part: Comparison) -> float | None:
+    values, counts = np.unique(part.observed[part.excess > 1][:4096], return_counts=True)
     fill = float(values[counts.argmax()]) + 0.0
-    # Any one wrong value would be a fill of its own.
-    if 2 * counts.max() < counts.sum() or np.isinf(fill) or (abs(fill) > 0 and counts.max() < 8):
-        return
-    name = "NaN" if np.isnan(fill) else f"{fill:g}" if fill else "zero"
-    text = f"leaves {name} in outputs that it should have written"
-    yield Edit(text, Kind.OUTPUT, partial(_filled, fill))
+    # Any one wrong value would be a fill of its own, unless it is far from all results.
+    is_wild = abs(fill) > _WILD * np.abs(part.expected.center).max()
+    is_repeated = counts.max() >= _REPEATS or not abs(fill) > 0
+    is_usual = 2 * counts.max() >= counts.sum() and not np.isinf(fill)
+    return fill if is_usual and (is_repeated or is_wild) else None
 
 
 def _in_order_of(y: Value, site: Site) -> Value:

@@ -69,7 +69,8 @@ def whole_key_tiles(arguments, at):
 FAULTS = [
     fault(
         "running-total-f16",
-        "narrow-accumulator f16-overflow",
+        # A sum of one block is only rounded once, at its end.
+        "narrow-accumulator f16-overflow narrow-output",
         (*FLOAT_PRODUCTS, *SUMS, *NORMS, "softmax_float"),
         "total",
         running_total_in_f16,
