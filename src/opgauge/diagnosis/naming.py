@@ -33,6 +33,7 @@ class Failure:
     tried: int = 0  # how many of the package's known explanations
     differs: bool = False  # whether conventions alone explain it
     cut_short: bool = False
+    broken: str | None = None  # what went wrong in opgauge itself
 
 
 class Naming(NamedTuple):

@@ -15,6 +15,7 @@ from opgauge.diagnosis.cause import Cause
 from opgauge.diagnosis.evidence import ENOUGH_BITS, MOST_BITS, evidence
 from opgauge.diagnosis.naming import Casebook, Edits, Failure, Naming
 from opgauge.diagnosis.search import Search
+from opgauge.errors import one_line
 from opgauge.judge import profile, resolution, symptoms
 from opgauge.judge.choices import settle
 from opgauge.judge.observation import Observation
@@ -22,6 +23,7 @@ from opgauge.judge.trial import Hypothesis, Trial
 from opgauge.results import Result
 
 _CUT_SHORT = "The search for a cause was cut short, so one that it would have found may be missing."
+_BROKEN = "The search for a cause was cut short by an error in opgauge: {}"
 # A method with fewer outputs fits much by chance, so it waits for what the others show.
 _TELLING_OUTPUTS = 256
 _MOST_REFUTERS = 32
@@ -75,8 +77,10 @@ class Explainer:
         results = dict(self._results)
         for name, naming in book.names(unnamed, refuted).items():
             results[name] = _named(results[name], naming)
-        for name in (failure.name for failure in unnamed if failure.cut_short):
-            results[name] = replace(results[name], details=(*results[name].details, _CUT_SHORT))
+        for failure in filter(lambda failure: failure.cut_short or failure.broken, unnamed):
+            line = _BROKEN.format(failure.broken) if failure.broken else _CUT_SHORT
+            result = results[failure.name]
+            results[failure.name] = replace(result, details=(*result.details, line))
         return results
 
     def _trial(self, name: str) -> Trial:
@@ -101,9 +105,11 @@ def _surviving(failure: Failure, search: Search) -> Iterator[None]:
     """Whatever ends a search, running out of memory above all, the verdict stands."""
     try:
         yield
-    except Exception:
-        _log.debug("the search for %s failed", failure.name, exc_info=True)
+    except MemoryError:
         failure.cut_short = True
+    except Exception as error:
+        _log.debug("the search for %s failed", failure.name, exc_info=True)
+        failure.broken = one_line(error)
     failure.cut_short |= search.cut_short
 
 

@@ -36,8 +36,6 @@ def _last_step(
             if is_16_bit(site):  # its outputs are too coarse to tell the number's last digits
                 share = np.abs(moved.center - (0 if neutral else y.center))
                 error += FORMATS[y.dtype].roundoff / 8 * share
-                    FORMATS[y.dtype].roundoff / 8 * np.abs(moved.center - y.center * (not neutral))
-                )
             return replace(moved.widened(error), pending=True, grid=None)
 
         words = text.format(number)
