@@ -20,7 +20,8 @@ Edits: TypeAlias = "Callable[[Clues], Iterable[Edit]]"
 class Precedence(IntEnum):
     """Which cause is named where several give the very same outputs."""
 
-    LAST_RESORT = -1  # it only describes the outputs, so any cause that says why comes first
+    LAST_RESORT = -2  # it describes the outputs, and could do so whatever the cause
+    DESCRIBES = -1  # it says where they are wrong, so any cause that says why comes first
     EQUAL = 0
     SIMPLEST = 1  # it is true whichever of them is at work
 
@@ -38,6 +39,8 @@ class Cause:
     # Whether it shows in the residual, the outputs less the reference, whatever the op.
     residual: bool = field(default=False, repr=False)
     precedence: Precedence = field(default=Precedence.EQUAL, repr=False)
+    # For a cause whose edits are all loose, and so prove nothing: a test that does.
+    shows: Callable[[Clues], bool] | None = field(default=None, repr=False)
 
 
 _CAUSES: dict[str, Cause] = {}
@@ -50,13 +53,14 @@ def cause(
     fix: str,
     residual: bool = False,
     precedence: Precedence = Precedence.EQUAL,
+    shows: Callable[[Clues], bool] | None = None,
 ) -> Callable[[Edits], Edits]:
     """Declares a cause, from a function that yields its edits. Those that reach no site of a
     method are left out, so the function need not ask which op it is."""
 
     def declare(edits: Edits) -> Edits:
         assert id not in _CAUSES, f"{id} is declared twice"
-        _CAUSES[id] = Cause(id, kind, meaning, fix, edits, residual, precedence)
+        _CAUSES[id] = Cause(id, kind, meaning, fix, edits, residual, precedence, shows)
         return edits
 
     return declare

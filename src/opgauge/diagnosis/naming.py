@@ -70,6 +70,9 @@ class Casebook:
         found, leads = search.recognise(untried)
         if afresh and not any(self._is_conclusive(h.edits) for h in found):
             found += search.explain(lambda cause: True, leads)[0]
+            if not found and not failure.fits:
+                found = search.by_their_own_tests()
+                self._known |= {frozenset(h.edits): h.edits for h in found}
         self.add(failure, search, found)
 
     def add(self, failure: Failure, search: Search, found: Iterable[Hypothesis]) -> None:
@@ -116,7 +119,10 @@ class Casebook:
         return all(e.loose or self._is_allowed(e) or self._has_proof(e) for e in fit)
 
     def _is_last_resort(self, fit: Edits) -> bool:
-        return any(self.cause_of(edit).precedence is Precedence.LAST_RESORT for edit in fit)
+        return self._precedence(fit) < Precedence.EQUAL
+
+    def _precedence(self, fit: Edits) -> Precedence:
+        return min(self.cause_of(edit).precedence for edit in fit)
 
     def _is_conclusive(self, fit: Edits) -> bool:
         """Whether it makes a further search needless."""
@@ -140,10 +146,10 @@ class Casebook:
         def merit(fit: Edits) -> tuple[int, ...]:
             shared = [support[self._choice(edit)] for edit in fit]
             tight = not any(edit.loose for edit in fit)
-            precedence = min(self.cause_of(edit).precedence for edit in fit)
+            precedence = self._precedence(fit)
             return (
                 tight,
-                not self._is_last_resort(fit),
+                min(precedence, Precedence.EQUAL),
                 min(shared),
                 -len(fit),
                 precedence,
@@ -202,7 +208,8 @@ class Casebook:
         for cause, own in sorted(by_cause.items(), key=lambda item: item[0].id):
             texts = [edit.family or edit.text for edit in own]
             if any(edit.loose and self._is_allowed(edit) for edit in own):
-                texts[-1] += ", in an unknown order, so the bound is wide and may hide other faults"
+                how = ", in an unknown order" * (cause.shows is None)
+                texts[-1] += f"{how}, so the bound is wide and may hide other faults"
             alike = [e for fit in (own, *fits) for e in fit if self.cause_of(e) is cause]
             reached = (failure.nodes_of.get(edit, []) for edit in alike)
             nodes = sorted({names[0] for names in reached if len(names) == 1} - {""})

@@ -26,7 +26,7 @@ _CONFIRMING = 0.3  # the share of that time that screening leaves for confirming
 _LEADS = 2  # how many get a second edit
 _AS_CLOSE = 1.1  # leads within this factor of each other are equally good
 _UNCLEAR = 2  # how many edits that are not clearly closer are tried under other choices
-_MOST_EDITS, _MOST_UNALLOWED = 4, 2  # in one explanation
+_MOST_EDITS, _MOST_UNALLOWED = 4, 2  # in one explanation; conventions may be one more
 
 Found = tuple[list[Hypothesis], list[Lead]]  # what fits every output, and what only comes closer
 
@@ -106,6 +106,12 @@ class Search:
     def loose_edits(self, wanted: Callable[[Cause], bool]) -> list[Edit]:
         proposed = (self._proposed(self.start, c) for c in causes().values() if wanted(c))
         return [edit for edits in proposed for edit in edits if edit.loose]
+
+    def by_their_own_tests(self) -> list[Hypothesis]:
+        """What fits, of the loose causes that the outputs show in some other way."""
+        clues = self._look(self.start)
+        edits = self.loose_edits(lambda cause: cause.shows is not None and cause.shows(clues))
+        return self.recognise([(edit,) for edit in edits if edit.node is None])[0]
 
     def _extend(self, start: Hypothesis, chosen: Sequence[Cause]) -> Found:
         """By one more edit."""
@@ -203,7 +209,8 @@ class Search:
         return sum(self.cause_of(edit).id not in self._allowed for edit in hypothesis.edits)
 
     def _may_extend(self, hypothesis: Hypothesis) -> bool:
-        has_room = self._unallowed(hypothesis) < _MOST_UNALLOWED
+        are_conventions = all(self.cause_of(e).kind == "convention" for e in hypothesis.edits)
+        has_room = self._unallowed(hypothesis) < _MOST_UNALLOWED + are_conventions
         if not has_room or len(hypothesis.edits) >= _MOST_EDITS or self._out_of_time():
             return False
         # A focus is small, so what is clear there may still be luck.

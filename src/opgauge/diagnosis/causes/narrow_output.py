@@ -112,7 +112,8 @@ def narrow_output(clues: Clues) -> Iterator[Edit]:
     formats = list(_formats(clues))
     for narrow in formats:
         yield from _whole_results(narrow)
-    for narrow in (form for form in formats if form in (BF16, F16) and clues.is_one_node):
+    is_plain = clues.is_one_node and clues.is_finite
+    for narrow in (form for form in formats if form in (BF16, F16) and is_plain):
         # As a remainder loop may. In a 16-bit dtype too many outputs would look so by chance.
         yield Edit(
             f"rounds some of the results to {narrow.name}",

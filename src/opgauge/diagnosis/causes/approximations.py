@@ -1,0 +1,93 @@
+"""Functions that are less exact than the bound asks."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opgauge.diagnosis.cause import cause
+from opgauge.diagnosis.clues import Clues
+from opgauge.judge.bound import Comparison
+from opgauge.numerics.formats import F32
+from opgauge.numerics.functions import FUNCTIONS, Function
+from opgauge.numerics.value import Value
+from opgauge.package.dtypes import Array
+from opgauge.reference.sites import Edit, Site
+
+_ULPS, _LEAST_ERROR = 8, 2.0**-10  # what an approximation may cost: the larger of the two
+_FUNCTIONS = tuple(f"function {name}" for name, f in FUNCTIONS.items() if f.relative or f.absolute)
+_FEWEST = 6  # wrong outputs
+_LAST_BITS = 16  # allowances: in float32, no other fault is as small
+
+
+def _plus(own: Any, more: Any, x: Array) -> Any:
+    return (own(x) if callable(own) else own) + more
+
+
+def _loosened(old: Any, site: Site) -> Any:
+    form = site.scope.format
+    error = max(2 * _ULPS * form.roundoff, _LEAST_ERROR)
+    if isinstance(old, Value):  # a softmax's exponentials
+        return old.widened(error * np.abs(old.center) + form.smallest_normal)
+    function: Function = old
+    more, flushed = error / F32.roundoff, form.smallest_normal / F32.roundoff
+
+    def absolute(x: Array) -> Any:
+        gate = more * (_plus(function.absolute, 0, x) > 0) * np.maximum(np.abs(x), 1)
+        return _plus(function.absolute, gate + flushed, x)
+
+    return function._replace(relative=partial(_plus, function.relative, more), absolute=absolute)
+
+
+def _is_a_function_of_the_value(part: Comparison) -> bool:
+    """An approximation errs alike where its argument is alike. Noise and lost writes don't."""
+    usable = np.isfinite(part.expected.center) & np.isfinite(part.observed)
+    order = np.argsort(part.expected.center[usable])
+    center, error, excess = (
+        a[usable][order] for a in (part.expected.center, part.difference, part.excess)
+    )
+    twins = (center[1:] == center[:-1]) & (np.maximum(excess[1:], excess[:-1]) > 1)
+    if twins.sum() >= _FEWEST:
+        return bool(np.mean(error[1:][twins] == error[:-1][twins]) > 0.95)
+    if part.expected.dtype.itemsize == 2:
+        return False
+    signs = np.sign(error[excess > 1])
+    is_smooth = len(signs) > 8 * _FEWEST and np.mean(signs[1:] == signs[:-1]) > 0.9
+    return bool(is_smooth or excess.max() < _LAST_BITS)
+
+
+def _outlasts_a_gain(part: Comparison) -> bool:
+    """A row's wrong sum or scale is a gain of that row, and no matter of a function."""
+    center, observed = (
+        np.nan_to_num(a, posinf=0, neginf=0) for a in (part.expected.center, part.observed)
+    )
+    weights = center / part.yardstick**2
+    gains = (weights * observed).sum(-1, keepdims=True) / (weights * center).sum(-1, keepdims=True)
+    left = np.abs(observed - np.nan_to_num(gains) * center) > 1.1 * part.allowance
+    return bool(left.sum() >= min(np.count_nonzero(part.excess > 1) / 4, _FEWEST))
+
+
+def _looks_approximated(clues: Clues) -> bool:
+    if clues.sites("dot products") or clues.whole.outside < _FEWEST:
+        return False
+    parts = [part for part in clues.whole.comparisons if not part.inside]
+    has_rows = bool(clues.sites("row sums"))
+    return all(
+        part.expected.is_float
+        and _is_a_function_of_the_value(part)
+        and (not has_rows or _outlasts_a_gain(part))
+        for part in parts
+    )
+
+
+@cause(
+    "inexact-function",
+    "fault",
+    "Approximates exp, log, a root or an activation less exactly than the bound asks.",
+    "Compute it in float32 with the C library's accuracy, or declare its ulps in an arithmetic.",
+    shows=_looks_approximated,
+)
+def inexact_function(clues: Clues) -> Iterator[Edit]:
+    text = f"approximates a function, to within {_ULPS} ulps of a 16-bit dtype or 0.1% in float32"
+    yield Edit(text, (*_FUNCTIONS, "exponentials"), _loosened, loose=True)
