@@ -1,7 +1,10 @@
 """Activation functions."""
 
+import numpy as np
+
 from opgauge.numerics.selection import at_most, clamp, either, less, where
 from opgauge.numerics.value import Value
+from opgauge.reference import open_nan
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
 from opgauge.reference.rows import Rows, axes_of
@@ -13,7 +16,7 @@ def _clamped(m: Maths, x: Value, low: Value | float | None, high: Value | float 
 
 @formula("aten.relu", elementwise=True)
 def relu(m: Maths, x: Value) -> Value:
-    return _clamped(m, x, 0, None)
+    return _clamped(m, open_nan.as_floor(m, x, 0), 0, None)
 
 
 @formula("aten.clamp", "aten.clip", "aten.clamp_min", "aten.clamp_max", elementwise=True)
@@ -54,13 +57,15 @@ def threshold(m: Maths, x: Value, threshold: Value, value: Value) -> Value:
 
 @formula("aten.gelu", elementwise=True, only={"approximate": ["none", "tanh"]})
 def gelu(m: Maths, x: Value, approximate: str = "none") -> Value:
-    return m.apply("gelu" if approximate == "none" else "gelu_tanh", x)
+    y = m.apply("gelu" if approximate == "none" else "gelu_tanh", x)
+    return open_nan.as_limit(m, y, np.isneginf(x.center))
 
 
 @formula("aten.silu", elementwise=True)
 def silu(m: Maths, x: Value) -> Value:
     y = m.apply("silu", x)
-    return either(y, x * m.apply("sigmoid", x).rounded(m.scope.format)) if m.is_narrow else y
+    y = either(y, x * m.apply("sigmoid", x).rounded(m.scope.format)) if m.is_narrow else y
+    return open_nan.as_limit(m, y, np.isneginf(x.center))
 
 
 @formula("aten.elu", elementwise=True)

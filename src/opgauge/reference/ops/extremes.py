@@ -7,6 +7,7 @@ import numpy as np
 from opgauge.numerics import selection
 from opgauge.numerics.selection import along_rows, largest, place_of_largest, sorting_order
 from opgauge.numerics.value import Value
+from opgauge.reference import open_nan
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
 from opgauge.reference.rows import Rows, axes_of
@@ -26,6 +27,7 @@ def _extreme(
         return (selection.maximum if sign > 0 else selection.minimum)(x, other)
     rows = Rows(x, axes_of(x, dim))
     candidates = m.setting("candidates", rows.value if sign > 0 else -rows.value)
+    candidates = open_nan.as_lowest(m, candidates)
     top = largest(candidates)
     places = place_of_largest(candidates)
     return rows.reduced(top if sign > 0 else -top, keepdim), rows.reduced(places, keepdim)

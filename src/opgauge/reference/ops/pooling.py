@@ -9,7 +9,7 @@ from opgauge.numerics.movement import combined, outside_of, patches
 from opgauge.numerics.selection import largest, place_of_largest
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
-from opgauge.reference import sliding
+from opgauge.reference import open_nan, sliding
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
 
@@ -37,6 +37,7 @@ def _largest(m: Maths, x: Value, tables: list[Array]) -> tuple[Value, Value]:
     """The indices count within one channel."""
     (x, tables), plane = _in_window(m, x, tables), x.shape[-len(tables) :]
     windows = m.setting("candidates", patches(x, tables, m.setting("pool padding", -np.inf)))
+    windows = open_nan.as_lowest(m, windows)
     places = [
         table.clip(0, size - 1) * math.prod(plane[axis + 1 :])
         for axis, (table, size) in enumerate(zip(tables, plane, strict=True))

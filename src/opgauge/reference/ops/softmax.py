@@ -1,6 +1,9 @@
 """Softmax and its relatives, along any axis."""
 
+import numpy as np
+
 from opgauge.numerics.value import Value
+from opgauge.reference import open_nan
 from opgauge.reference.choices import UNROUNDED
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
@@ -21,7 +24,8 @@ def softmax(m: Maths, x: Value, dim: int) -> Value:
         numerators = m.partly_rounded(terms) if "some" in way else terms.rounded(m.scope.format)
         terms = numerators if way == "before the sum" else terms
     total = m.site("sum of exponentials", m.sum(terms), Kind.STATISTIC)
-    return rows.restored(numerators / total)
+    masked = np.isneginf(rows.value.center.max(-1, keepdims=True, initial=-np.inf))
+    return rows.restored(open_nan.as_limit(m, numerators / total, masked))
 
 
 @formula("aten.log_softmax", "aten._log_softmax")
