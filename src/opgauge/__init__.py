@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from opgauge.checking import check, run
     from opgauge.diagnosis.cause import causes
     from opgauge.exporting import export
+    from opgauge.hunting import hunt
     from opgauge.inspection import inspect
     from opgauge.judge.layer_costs import layer_costs
     from opgauge.record import generate
@@ -41,6 +42,7 @@ _HOMES = {
     "check": "checking",
     "export": "exporting",
     "generate": "record",
+    "hunt": "hunting",
     "inspect": "inspection",
     "layer_costs": "judge.layer_costs",
     "merge": "report.merging",
@@ -67,6 +69,7 @@ __all__ = [
     "check",
     "export",
     "generate",
+    "hunt",
     "inspect",
     "layer_costs",
     "merge",

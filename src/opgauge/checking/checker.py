@@ -60,7 +60,7 @@ class Checker:
         if arithmetic is not None and rule != "bound":
             raise UsageError("an arithmetic can be declared only under the bound rule")
         declared = RECORDED if arithmetic is None else files.arithmetic(arithmetic)
-        self._arithmetic = declared.allowing(*self._allow)
+        self.arithmetic = declared.allowing(*self._allow)
         # One that is an object has no name that a command line would know.
         self._named = None if isinstance(arithmetic, Arithmetic) else arithmetic
         if shard and not 1 <= shard[0] <= shard[1]:
@@ -92,12 +92,14 @@ class Checker:
             tuple(results),
             engines={p.name: p.description for p in self._providers if p.description},
             packages=origins | {path.stem: _origin(Package(path)) for path in selected},
-            versions={name: version(name) for name in ("opgauge", "numpy")}
-            | {"python": platform.python_version()},
+            versions=judging_versions(),
             layers=tuple(c for path in selected for c in costs_in(Package(path), selected[path])),
             shards=tuple(shards),
             partial=self._shard is not None and self._shard[1] > 1,
         )
+        return self.with_expectations(report)
+
+    def with_expectations(self, report: Report) -> Report:
         return apply_expectations(report, self._expectations) if self._expectations else report
 
     def _results(
@@ -122,16 +124,16 @@ class Checker:
             for provider in self._providers:
                 for path, names in selected.items():
                     outcomes = provider.outcomes(Package(path), names, next(spools), tick)
-                    task = JudgeTask(provider.name, path, outcomes, self._rule, self._arithmetic)
+                    task = JudgeTask(provider.name, path, outcomes, self._rule, self.arithmetic)
                     judges.submit(task)
                 provider.close()
             return [
-                replace(result, rerun=self._rerun(provider, path, result))
+                replace(result, rerun=self.rerun(provider, path, result))
                 for (provider, path), results in zip(pairs, judges.results(), strict=True)
                 for result in results
             ]
 
-    def _rerun(self, provider: OutputProvider, path: Path, result: Result) -> str:
+    def rerun(self, provider: OutputProvider, path: Path, result: Result) -> str:
         # Commas and spaces would split the name into a list.
         pattern = "".join(
             c if c.isprintable() and c not in ", " else "?" for c in glob.escape(result.method)
@@ -142,6 +144,11 @@ class Checker:
         words += ["--allow", ",".join(self._allow)] if self._allow else []
         words += [f"--methods={pattern}"] if pattern.startswith("-") else ["--methods", pattern]
         return shlex.join(words)
+
+
+def judging_versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("opgauge", "numpy")}
+    return libraries | {"python": platform.python_version()}
 
 
 def _unrecorded(provider: OutputProvider, recording: Recording) -> Result:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from opgauge.cli import hunting
 from opgauge.errors import UsageError, unknown_name
 
 LISTABLE = ("ops", "schemes", "engines", "causes", "arithmetics", "devices")
@@ -82,7 +83,9 @@ def _add_recording(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="record again, even if up to date or narrower")
 
 
-def _add_checking(parser: argparse.ArgumentParser, stored_outputs: bool) -> None:
+def _add_checking(
+    parser: argparse.ArgumentParser, stored_outputs: bool, methods: bool = True
+) -> None:
     group = parser.add_argument_group("what to check, and how")
     source = group.add_mutually_exclusive_group(required=True)
     engines = "see 'opgauge list engines', or give [LABEL=]MODULE:NAME or FILE.py:NAME; may repeat"
@@ -109,7 +112,8 @@ def _add_checking(parser: argparse.ArgumentParser, stored_outputs: bool) -> None
         metavar="KEY=VALUE",
         help="for every engine, or with ENGINE.KEY for one; may repeat",
     )
-    _words(group, "--methods", "GLOB", "such as 'decode_*' or '*_f16' (default: all)")
+    if methods:
+        _words(group, "--methods", "GLOB", "such as 'decode_*' or '*_f16' (default: all)")
     add("--shard", type=_shard, metavar="K/N", help="check only part K of N, counted from 1")
     add("--rule", choices=["bound", "ratio"], default="bound", help="default: bound")
     add(
@@ -168,6 +172,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     check = command("check", "check an engine, or stored outputs, against packages")
     check.add_argument("paths", nargs="+", metavar="PATH", help="a package or a folder of them")
     _add_checking(check, stored_outputs=True)
+
+    hunt = command("hunt", "search for inputs that break an engine, and say when it fails")
+    hunting.add_arguments(hunt, _words)
+    _add_checking(hunt, stored_outputs=False, methods=False)
 
     report = command("report", "merge results that --json wrote, or compare them with older ones")
     report.add_argument("paths", nargs="+", metavar="RESULT.json")

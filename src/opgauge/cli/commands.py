@@ -4,9 +4,9 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
 import opgauge
-from opgauge.cli import listings
+from opgauge.cli import hunting, listings
 from opgauge.cli.conclusion import conclude, vet_files
-from opgauge.cli.progress import ProgressDisplay
+from opgauge.cli.progress import HuntDisplay, ProgressDisplay
 from opgauge.report.text import printable, show
 
 if TYPE_CHECKING:
@@ -62,6 +62,14 @@ def run_command(arguments: Namespace) -> bool:
             show(listings.recordings(made, each=False))
 
         report = opgauge.run(progress=progress, on_recorded=on_recorded, **options)
+    return conclude(report, arguments)
+
+
+def hunt_command(arguments: Namespace) -> bool:
+    options = _checking_options(arguments) | hunting.options(arguments)
+    del options["methods"]
+    with HuntDisplay() as progress:
+        report = opgauge.hunt(progress=progress, **options)
     return conclude(report, arguments)
 
 

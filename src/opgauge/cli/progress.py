@@ -49,3 +49,26 @@ class ProgressDisplay:
         bar.add_task(self.label)
         bar.start()
         return bar
+
+
+class HuntDisplay(ProgressDisplay):
+    """Call it with the trials and the findings so far."""
+
+    def __init__(self) -> None:
+        super().__init__("hunting")
+
+    def _show(self, done: int, total: int) -> None:
+        text = f"{self.label}: {done:,} trials, {total} found"
+        if sys.stderr.isatty():
+            self._bar = self._bar or self._start_bar()
+            self._bar.update(text)
+        elif time.monotonic() - self._last_line >= _QUIET_SECONDS:
+            self._last_line = time.monotonic()
+            print(text, file=sys.stderr, flush=True)
+
+    def _start_bar(self) -> Any:
+        from rich.console import Console
+
+        status = Console(stderr=True).status(self.label)
+        status.start()
+        return status

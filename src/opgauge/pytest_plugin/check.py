@@ -34,7 +34,7 @@ class Check:
     def __init__(self, paths: Sequence[Any], keywords: Mapping[str, Any], folder: Path) -> None:
         for key in keywords.keys() - set(_KEYWORDS):
             raise unknown_name("keyword", key, _KEYWORDS)
-        given = {key: _placed(key, v, folder) for key, v in keywords.items() if v is not None}
+        given = {key: placed(key, v, folder) for key, v in keywords.items() if v is not None}
         if sum(key in given for key in ("engine", "command", "outputs")) != 1:
             raise UsageError("give one of engine=, command= and outputs=")
         self.strict = bool(given.get("strict"))
@@ -82,9 +82,10 @@ def _record(selection: Mapping[str, Any]) -> list[Path]:
     return [recording.path for recording in recordings if recording.status != "empty"]
 
 
-def _placed(key: str, value: Any, folder: Path) -> Any:
+def placed(key: str, value: Any, folder: Path) -> Any:
+    """A marker's argument, with relative paths starting from `folder`."""
     match key:
-        case "outputs" | "expect":
+        case "outputs" | "expect" | "out":
             return folder / value
         case "arithmetic":
             is_file = isinstance(value, str | os.PathLike) and not is_name(value)

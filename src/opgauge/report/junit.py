@@ -26,6 +26,11 @@ def write_junit(report: Report, path: str | os.PathLike[str], *, strict: bool = 
                     _add(properties, "property", name=name, value=value)
             suites[result.key[:2]] = suite
         _add_case(suites[result.key[:2]], result, strict)
+    for tally in report.tallies:  # a hunt's results are only its findings
+        if tally.ran and not tally.failed:
+            name = f"{tally.engine}.{tally.op}_{tally.scheme}"
+            case = _add(_add(root, "testsuite", name=name), "testcase", classname=name, name="hunt")
+            _add(case, "system-out", f"{tally.trials} trials")
     if gaps := report.gaps():
         suite = _add(root, "testsuite", name="opgauge")
         case = _add(suite, "testcase", classname="opgauge", name="the run is complete")

@@ -38,8 +38,13 @@ def merge(
         versions=_facts(report.versions for report in reports),
         layers=tuple({(c.package, c.method): c for r in reports for c in r.layers}.values()),
         shards=tuple(dict.fromkeys(shard for report in reports for shard in report.shards)),
+        tallies=tuple(tally for report in reports for tally in report.tallies),
     )
-    if not merged.results and not merged.gaps():
+    if all(report.trials is not None for report in reports):
+        seeds = {report.seed for report in reports}
+        trials = sum(report.trials or 0 for report in reports)
+        merged = replace(merged, trials=trials, seed=seeds.pop() if len(seeds) == 1 else None)
+    if not merged.results and not merged.gaps() and not merged.tallies:
         raise UsageError(f"there is no result in {', '.join(names)}")
     if expect is not None:
         merged = apply_expectations(merged, read_expectations(expect))
@@ -81,7 +86,8 @@ def _before(old: Result | None, new: Result) -> Before:
 
 def _compare(report: Report, baseline: Report) -> Report:
     old = {result.key: result for result in baseline.results}
-    if old.keys().isdisjoint(result.key for result in report.results):
+    # Two hunts may well have no finding in common.
+    if not baseline.tallies and old.keys().isdisjoint(result.key for result in report.results):
         theirs = ", ".join(dict.fromkeys(result.engine for result in baseline.results))
         raise UsageError(
             "the baseline has no engine, package and method in common with these results; "

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from opgauge.report.arithmetic_costs import costs_of_passes, costs_of_rules
 from opgauge.report.findings import Block, changes, findings
+from opgauge.report.hunt_summary import summarize_hunt
 from opgauge.report.resolution import resolution_of_passes
 from opgauge.report.text import Line, plural, printable, some_of, table
 from opgauge.report.topics import allowance, conclusion
@@ -38,6 +39,8 @@ _GROWTH = (
 
 def summarize(report: Report, strict: bool, screen: os.terminal_size | None) -> list[Line]:
     """What fits `screen`, and the first finding in any case; with None, everything."""
+    if report.trials is not None:
+        return summarize_hunt(report, strict, screen is None)
     summary = _Summary(report, strict, screen)
     if screen is None:
         return summary.lines(Counter({part: _ALL for part, _ in _GROWTH}))

@@ -119,6 +119,10 @@ def conclusion(report: Report, strict: bool) -> str:
     ]
     rules = " and ".join(sorted({result.rule for result in report.results if result.rule}))
     parts = [(", ".join(totals) or "no method") + (f" ({rules} rule)" if rules else "")]
+    if report.trials is not None:
+        seed = "" if report.seed is None else f" (seed {report.seed})"
+        found = ", ".join(totals) or "no finding"
+        parts = [f"{found} in {report.trials:,} trial{'s' * (report.trials != 1)}{seed}"]
     if report.partial:
         parts += dict.fromkeys(f"shard {shard.number} of {shard.count}" for shard in report.shards)
     if report.passed() and not report.passed(strict=strict):

@@ -155,6 +155,11 @@ class Result:
     resolution: float | None = None
     inputs: tuple[str, ...] = ()  # their dtypes and shapes, such as "f32[1, 2048]"
     sizes: dict[str, int] = field(default_factory=dict, hash=False)  # of a product: M, N and K
+    # Of a hunt's finding: when it fails, if that was confirmed; what else than its sizes the
+    # smallest case needs; and its package. The first lines of `details` say so in words.
+    trigger: str | None = None
+    attributes: dict[str, str | int | float | bool | None] = field(default_factory=dict, hash=False)
+    saved: str | None = None
     worst: Element | None = None
     accuracy: Accuracy | None = None
     arithmetic: ArithmeticUse | None = None
@@ -227,6 +232,23 @@ class Shard:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """The trials of a hunt, for one engine on one op under one scheme."""
+
+    engine: str
+    op: str
+    scheme: str
+    trials: int
+    failed: int
+    skipped: int  # the engine declined them, or opgauge could not judge them
+    reason: str = ""  # the commonest for that
+
+    @property
+    def ran(self) -> bool:
+        return self.trials > self.skipped
+
+
+@dataclass(frozen=True)
 class Report:
     results: tuple[Result, ...]
     # For each engine, what it ran on: versions, the GPU, the CPU and its features.
@@ -239,6 +261,10 @@ class Report:
     partial: bool = False
     gone: tuple[tuple[str, str, str], ...] = ()  # the keys of results that only the baseline has
     unmatched: tuple[str, ...] = ()  # the places of expectations that speak of no method here
+    # Of a hunt, whose results are only its findings.
+    trials: int | None = None
+    seed: int | None = None
+    tallies: tuple[Tally, ...] = ()
 
     def gaps(self) -> list[str]:
         """What fails the run though no result does: a lost shard, or an unproven engine."""
@@ -258,6 +284,8 @@ class Report:
         verdicts: dict[str, set[Verdict]] = {}
         for result in self.results:
             verdicts.setdefault(result.engine, set()).add(result.verdict)
+        for tally in filter(lambda tally: tally.ran, self.tallies):
+            verdicts.pop(tally.engine, None)
         for engine, seen in verdicts.items():
             if seen == {"unsupported"}:
                 gaps.append(f"{engine} ran no method")

@@ -1,6 +1,6 @@
 """The engine, which runs a graph node by node."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -24,6 +24,7 @@ class Stranger:
     round_between: bool = True  # rounds intermediates and decoded weights to their dtype
     fault: object = None
     node: int | None = None  # the index in graph.nodes of the only node that has the fault
+    ops: dict = field(default_factory=dict, hash=False)  # kernels in place of those of OPS
 
     def load(self, method):
         if unknown := {node.op for node in method.graph.nodes} - OPS.keys():
@@ -71,7 +72,11 @@ class Stranger:
         kernel = self.kernel(method, node, hooks, dtype_of(first), first in method.constants, given)
         arguments = [read(*arg) for arg in enumerate(node.args.values())]
         arguments = kernel.step("arguments", arguments, op=node.op)
-        outputs = kernel.step("computed", OPS[node.op](kernel, *arguments), op=node.op, x=arguments)
+        if any(isinstance(x, np.ndarray) and not x.size for x in arguments):
+            outputs = _of_nothing(method, node, arguments)
+        else:
+            outputs = self.ops.get(node.op, OPS[node.op])(kernel, *arguments)
+        outputs = kernel.step("computed", outputs, op=node.op, x=arguments)
         outputs = outputs if isinstance(outputs, tuple) else [outputs]
         names = list(node.defines())
         dtypes = [dtype_of(name) for name in names]
@@ -87,6 +92,13 @@ class Stranger:
         # A consumer that went back to the codes would not see a fault in this node's output.
         if ".dequantize_" in node.op and not (hooks and self.node is not None):
             coded[names[0]] = kernel.decoded
+
+
+def _of_nothing(method, node, arguments):
+    """With an empty operand, a result is empty too, or else a sum of no terms."""
+    zeros = tuple(np.zeros(method.graph.specs[name].shape, np.float32) for name in node.defines())
+    has_bias = node.op == "aten.linear.default" and arguments[2] is not None
+    return (zeros[0] + arguments[2],) if has_bias else zeros
 
 
 HONEST = {

@@ -73,4 +73,5 @@ class Kernel:
             return plain
         spread = self.multiply_add(codes.astype(F32), scales, -zero_points.astype(F32) * scales)
         # Under a huge scale one product alone may overflow, which is more than rounding.
-        return np.where(np.isfinite(spread), spread, plain)
+        # Nor may the zero point decode to a fused product's residue: 1 / 0 would get a sign.
+        return np.where(np.isfinite(spread) & (codes != zero_points), spread, plain)

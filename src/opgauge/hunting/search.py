@@ -1,0 +1,77 @@
+"""Generating and running trials, a batch for each op and scheme in turn."""
+
+import itertools
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from opgauge.hunting.bug import Bug
+from opgauge.hunting.conditions import Condition
+from opgauge.hunting.generator import Generator
+from opgauge.hunting.space import Domain
+from opgauge.hunting.steering import Steering
+from opgauge.hunting.trying import Severity, Tester, Tried, without_figures
+from opgauge.results import Tally
+
+# Batches start small, so that a short hunt gets to every op, and double up to the second number.
+_BATCHES, _LAUNCHED_BATCHES = (2, 16), (8, 64)
+_PATIENCE = 24  # declined trials, after which an op that has not run gets ever fewer
+
+
+class Track:
+    """One op under one scheme."""
+
+    def __init__(self, domain: Domain, scheme: str, seed: int) -> None:
+        # A generator of its own, so that it draws the same cases whatever else is hunted.
+        rng = random.Random(f"{seed} {domain.op} {scheme}")
+        self.domain, self.scheme = domain, scheme
+        self.steering = Steering(Generator(domain, scheme, rng), rng)
+        self.trials = self.failed = 0
+        self._skipped: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}
+
+    def run(self, tester: Tester, count: int, bugs: Sequence[Bug]) -> list[Tried]:
+        failing = list(self._failing(bugs))
+        results = tester.run([self.steering.draw(failing) for _ in range(count)])
+        for tried in results:
+            self.steering.note(tried.case, tried.skipped is not None)
+            self.failed += tried.symptom is not None
+            if tried.skipped is not None:
+                self._skipped[kind := without_figures(tried.skipped)] += 1
+                self._examples.setdefault(kind, tried.skipped)
+        self.trials += count
+        return results
+
+    def _failing(self, bugs: Sequence[Bug]) -> Iterator[list[Condition]]:
+        """A slight error may have a gross one under it, so those cases are not avoided."""
+        for bug in bugs:
+            own = bug.smallest.case
+            if bug.trigger and own.domain is self.domain and bug.symptom.severity > Severity.SLIGHT:
+                dtypes = tuple(d for s, d in (own.flavour, *bug.also_in) if s == self.scheme)
+                if dtypes:
+                    yield [*bug.trigger.conditions, Condition("dtype", "in", dtypes)]
+
+    def tally(self, engine: str) -> Tally:
+        reason = "".join(self._examples[kind] for kind, _ in self._skipped.most_common(1))
+        counts = self.trials, self.failed, self._skipped.total()
+        return Tally(engine, self.domain.op, self.scheme, *counts, reason)
+
+
+class Search:
+    def __init__(self, tester: Tester, domains: Sequence[Domain], seed: int) -> None:
+        self.tracks = [Track(d, scheme, seed) for d in domains for scheme in d.parameters]
+        self._batches = _LAUNCHED_BATCHES if tester.runner.likes_batches else _BATCHES
+
+    def rounds(self) -> Iterator[list[tuple[Track, int]]]:
+        """Without end: how many trials each track gets next."""
+        first, most = self._batches
+        for number in itertools.count():
+            size = min(first << min(number, 8), most)
+            shares = [(track, self._share(track, size, number)) for track in self.tracks]
+            yield [(track, count) for track, count in shares if count]
+
+    def _share(self, track: Track, size: int, number: int) -> int:
+        """Float has the most that can go wrong. What the engine keeps declining skips rounds."""
+        if track.steering.has_run or not any(other.steering.has_run for other in self.tracks):
+            return size * (2 if track.scheme == "float" and track.domain.flavours[3:] else 1)
+        return size * (number % (1 + track.trials // _PATIENCE) == 0)

@@ -1,0 +1,117 @@
+"""Running cases on the engine, and telling quickly whether and how each one fails."""
+
+import itertools
+import logging
+import math
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from opgauge.arithmetics.model import Arithmetic
+from opgauge.drafts import Draft, Runner
+from opgauge.drafts.runner import blank_call
+from opgauge.errors import one_line
+from opgauge.hunting.space import Case
+from opgauge.judge.bound import HOPELESS, Comparison
+from opgauge.judge.choices import settle
+from opgauge.judge.observation import NoOutputs, Observation, Outcome
+from opgauge.judge.trial import Hypothesis, Trial
+from opgauge.results import Result
+from opgauge.verdicts.hearing import Hearing
+
+WRONG_VALUES = "wrong values"
+_GROSS = 0.05  # of the largest output
+_FIGURES = re.compile(r"\[[\d, ]*\]|\([\d, ]*\)|0x[0-9a-f]+|trial\w+|(?<![:\d])\d+(?:\.\d+)?")
+_log = logging.getLogger(__name__)
+
+
+class Severity(IntEnum):
+    """An engine that is slightly off everywhere may have a gross fault too. It must not hide."""
+
+    SLIGHT = 1
+    GROSS = 2
+    NOT_FINITE = 3  # where it should be, or the reverse
+
+
+class Symptom(NamedTuple):
+    kind: str  # WRONG_VALUES, "wrong shape", or an error's message without its figures
+    severity: Severity = Severity.GROSS
+
+    @property
+    def ends_the_engine(self) -> bool:
+        """Then each such trial costs a new start, or the whole timeout."""
+        return self.kind.startswith(("the engine ", "the program "))
+
+
+@dataclass(frozen=True, eq=False)
+class Tried:
+    """A case that has passed, unless it has a `symptom` or was `skipped`."""
+
+    case: Case
+    symptom: Symptom | None = None
+    skipped: str | None = None  # why the engine declined it, or why it can't be judged
+    outcome: Outcome = field(default=(), repr=False)  # of a failure
+    blank: bool = False  # whether it passed with nothing but zeros, which most faults leave alone
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Tester:
+    def __init__(self, runner: Runner, arithmetic: Arithmetic) -> None:
+        self.runner, self.arithmetic = runner, arithmetic
+        self.deadline = math.inf  # by time.monotonic()
+        self._numbers = itertools.count()
+
+    def run(self, cases: Sequence[Case]) -> list[Tried]:
+        """Raises OutOfTime, before it starts, if the deadline has passed."""
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+        with np.errstate(all="ignore"):
+            drafts = [case.build(f"trial{next(self._numbers)}")[0] for case in cases]
+            sides = zip(cases, drafts, self.runner.outcomes(drafts), strict=True)
+            return [self._judged(*side) for side in sides]
+
+    def _judged(self, case: Case, draft: Draft, outcome: Outcome) -> Tried:
+        if isinstance(outcome, NoOutputs):
+            if outcome.verdict == "unsupported":
+                return Tried(case, skipped=outcome.reason)
+            return Tried(case, Symptom(without_figures(outcome.reason)), outcome=outcome)
+        call = blank_call(draft)
+        observation = Observation(draft.method, [call], outcome, [call.outputs or ()], None)
+        if mismatch := observation.mismatch():
+            return Tried(case, Symptom(mismatch.partition(":")[0]), outcome=outcome)
+        try:
+            fit = settle(Trial(observation, self.arithmetic), Hypothesis())[1]
+            if fit.holds or (self.arithmetic.all_allowed and self._is_allowed(observation)):
+                return Tried(case, blank=not any(c.observed.any() for c in fit.comparisons))
+        except Exception as error:  # one case is lost, and the report says so
+            _log.debug("can't judge %s", case, exc_info=True)
+            return Tried(case, skipped=f"opgauge can't judge it: {one_line(error)}")
+        symptom = Symptom(WRONG_VALUES, max(map(_severity, fit.comparisons)))
+        return Tried(case, symptom, outcome=outcome)
+
+    def _is_allowed(self, observation: Observation) -> bool:
+        hearing = Hearing(lambda _: observation, "bound", (), True, self.arithmetic)
+        blank = Result(engine="", package="", method=observation.method.name, verdict="pass")
+        return hearing.judge(observation, blank, causes=False).verdict in ("pass", "inconclusive")
+
+
+def without_figures(message: str) -> str:
+    """Its first line, such that one error reads the same at every size."""
+    return _FIGURES.sub("#", message.partition("\n")[0].partition(", after printing")[0])
+
+
+def _severity(part: Comparison) -> Severity:
+    y, error = part.expected, np.abs(part.difference[part.excess > 1]).max(initial=0)
+    if error >= HOPELESS:
+        return Severity.NOT_FINITE
+    step = np.max(y.grid.scale) if y.grid else float(not y.is_float)  # one code is slight
+    largest = np.abs(y.center[np.isfinite(y.center)]).max(initial=0)
+    return Severity.GROSS if error > max(_GROSS * largest, 1.5 * step) else Severity.SLIGHT
