@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -14,6 +15,7 @@ from tests.support.kernels.linear_tables import FAULTS, HONEST, LITERALLY_TRUE, 
 
 SLOW = ("decode", "prefill", "large_k", "same_sign")
 WEIGHT_ONLY = ("needless-quantization",)
+PARAMETERS = ("weight", "bias")
 SAMPLE = ("small", "tall", "rank4", "skewed", "one_hot", "ties", "zero_range", "bias_only_m1")
 IN_TABLE = [name for name, fault in FAULTS.items() if fault.causes]
 
@@ -162,3 +164,30 @@ def test_a_narrow_total_of_wide_blocks_is_named_without_its_probe(packages):
 
     path, kernel = packages / "linear_int4wo_g32.ptn", through(Kernel(total=total))
     assert named(judge(path, kernel, "prefill_f32".__eq__)) == {"narrow-accumulator"}
+
+
+def in_bf16(x):
+    return x.astype(ml_dtypes.bfloat16).astype(np.float32)
+
+
+@pytest.mark.parametrize("package", ["linear_float", "linear_int4wo_g32"])
+def test_an_engine_that_runs_in_bf16_gets_each_of_its_roundings_named(packages, package):
+    """As OpenVINO does on a processor with bf16 units. Its sums stay in float32."""
+
+    def outputs(method, calls):
+        weight, bias = (method.constant(method.graph.nodes[-1].args[n].name) for n in PARAMETERS)
+        for x in (call.inputs[0].astype(np.float32) for call in calls):
+            if package == "linear_float":
+                product = in_bf16(x) @ in_bf16(weight).T
+            else:
+                blocks = in_bf16(x).reshape(len(x), -1, 32)
+                scales = np.abs(blocks).max(-1, keepdims=True) / 127
+                decoded = weight.codes() * weight.scales.astype(np.float32).repeat(32, -1)
+                product = (np.rint(blocks / scales) * scales).reshape(x.shape) @ decoded.T
+            yield [in_bf16(product + in_bf16(bias)).astype(calls[0].outputs[0].dtype)]
+
+    chosen = ("small_f32", "small_f16", "odd_groups_f32", "skewed_f16").__contains__
+    results = judge(packages / f"{package}.ptn", lambda *given: list(outputs(*given)), chosen)
+    expected = {"narrow-operands", "narrow-output"}
+    expected |= set() if package == "linear_float" else {"activations-quantized"}
+    assert [{cause.id for cause in r.causes} for r in results.values()] == [expected] * 4

@@ -26,7 +26,7 @@ ALLOWABLE = (
     *("activations-symmetric", "activations-unquantized", "divides", "double-rounding"),
     *("flushes-denormals", "gelu-form", "masked-row", "narrow-accumulator", "narrow-operands"),
     *("narrow-output", "reciprocal", "scale-floor", "scales-bf16", "scales-f16", "ties-away"),
-    *("ties-up", "zero-point-order", "inexact-function"),
+    *("ties-up", "zero-point-order", "inexact-function", "near-ties"),
 )
 _KEYS = ("version", "name", "about", "base", "allow", "rule")
 _FOLDER = Path(__file__).with_name("builtin")

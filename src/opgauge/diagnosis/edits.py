@@ -45,6 +45,21 @@ def rounding(text: str, at: At, to: Format, how: Rounding = np.rint, when: When 
     return Edit(text, at, lambda x, site: x.rounded(to, how), lambda s: s.holds_floats and when(s))
 
 
+def together(text: str, *edits: Edit) -> Edit:
+    """One edit of several, for what kernels do at once and none of which comes closer alone."""
+
+    def reaching(site: Site) -> list[Edit]:
+        return [edit for edit in edits if edit.reaches(site)]
+
+    def change(value: Any, site: Site) -> Any:
+        for edit in reaching(site):
+            value = edit.change(value, site)
+        return value
+
+    at = frozenset().union(*(edit.at for edit in edits))
+    return Edit(text, at, change, reaching, family=edits[0].family)
+
+
 def times(x: Value, factor: Any) -> Value:
     """Exactly: a factor that an edit has fitted brings no rounding of its own."""
     size = np.abs(factor)

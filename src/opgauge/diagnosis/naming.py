@@ -71,7 +71,7 @@ class Casebook:
         if afresh and not any(self._is_conclusive(h.edits) for h in found):
             found += search.explain(lambda cause: True, leads)[0]
             if not found and not failure.fits:
-                found = search.by_their_own_tests()
+                found = search.by_their_own_tests(lambda cause: True)
                 self._known |= {frozenset(h.edits): h.edits for h in found}
         self.add(failure, search, found)
 
@@ -145,7 +145,7 @@ class Casebook:
 
         def merit(fit: Edits) -> tuple[int, ...]:
             shared = [support[self._choice(edit)] for edit in fit]
-            tight = not any(edit.loose for edit in fit)
+            tight = not any(e.loose for e in fit) and self._least_bits(fit) >= _RIVAL_BITS
             precedence = self._precedence(fit)
             return (
                 tight,

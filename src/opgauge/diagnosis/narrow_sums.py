@@ -122,6 +122,10 @@ def _has_steps(size: int, most: int = _LONGEST_LOOP) -> When:
     return lambda site: 1 < site["terms"].count / size <= most
 
 
+def _is_in(own: Format, site: Site) -> bool:
+    return bool(site.scope.format == own and site["terms"].count > 1)
+
+
 @dataclass(frozen=True)
 class NarrowSums:
     """The edits of the accumulators `at`, in one format. All are one `family`."""
@@ -154,7 +158,9 @@ class NarrowSums:
         )
 
     def __iter__(self) -> Iterator[Edit]:
-        yield self.edit("keeps {}", _has_steps(1, 1 << 40), _any_order)
+        # A match in one dtype says nothing of the kernel for another.
+        for own in dict.fromkeys(site.scope.format for site in self.clues.sites(self.at)):
+            yield self.edit(f"keeps {{}}, in {own.name}", partial(_is_in, own), _any_order)
         if not self.clues.within_reach(self.in_order(Order(), Walk())):
             return
         for walk in walks(self.clues):

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from opgauge.arithmetics.files import ALLOWABLE
 from opgauge.diagnosis import screening
 from opgauge.diagnosis.cause import Cause, causes
 from opgauge.diagnosis.clues import Clues
@@ -26,7 +27,7 @@ _CONFIRMING = 0.3  # the share of that time that screening leaves for confirming
 _LEADS = 2  # how many get a second edit
 _AS_CLOSE = 1.1  # leads within this factor of each other are equally good
 _UNCLEAR = 2  # how many edits that are not clearly closer are tried under other choices
-_MOST_EDITS, _MOST_UNALLOWED = 4, 2  # in one explanation; conventions may be one more
+_MOST_EDITS, _MOST_UNALLOWED = 4, 2  # in one explanation
 
 Found = tuple[list[Hypothesis], list[Lead]]  # what fits every output, and what only comes closer
 
@@ -78,7 +79,9 @@ class Search:
             lead = waiting.pop(0)
             edits, last = frozenset(lead.hypothesis.edits), lead.share
             if followed.setdefault(edits, lead) is lead and self._may_extend(lead.hypothesis):
-                more, closer = self._extend(lead.hypothesis, chosen)
+                is_full = self._unallowed(lead.hypothesis) >= _MOST_UNALLOWED
+                further = [cause for cause in chosen if cause.id in ALLOWABLE or not is_full]
+                more, closer = self._extend(lead.hypothesis, further)
                 found += more
                 deeper = [c._replace(share=c.share * last) for c in self._best(closer)[:1]]
                 waiting = waiting if found else deeper + waiting
@@ -107,10 +110,10 @@ class Search:
         proposed = (self._proposed(self.start, c) for c in causes().values() if wanted(c))
         return [edit for edits in proposed for edit in edits if edit.loose]
 
-    def by_their_own_tests(self) -> list[Hypothesis]:
+    def by_their_own_tests(self, wanted: Callable[[Cause], bool]) -> list[Hypothesis]:
         """What fits, of the loose causes that the outputs show in some other way."""
         clues = self._look(self.start)
-        edits = self.loose_edits(lambda cause: cause.shows is not None and cause.shows(clues))
+        edits = self.loose_edits(lambda c: wanted(c) and c.shows is not None and c.shows(clues))
         return self.recognise([(edit,) for edit in edits if edit.node is None])[0]
 
     def _extend(self, start: Hypothesis, chosen: Sequence[Cause]) -> Found:
@@ -209,8 +212,9 @@ class Search:
         return sum(self.cause_of(edit).id not in self._allowed for edit in hypothesis.edits)
 
     def _may_extend(self, hypothesis: Hypothesis) -> bool:
-        are_conventions = all(self.cause_of(e).kind == "convention" for e in hypothesis.edits)
-        has_room = self._unallowed(hypothesis) < _MOST_UNALLOWED + are_conventions
+        # An engine that saves precision on purpose does so in several places at once.
+        on_purpose = all(self.cause_of(edit).id in ALLOWABLE for edit in hypothesis.edits)
+        has_room = on_purpose or self._unallowed(hypothesis) < _MOST_UNALLOWED
         if not has_room or len(hypothesis.edits) >= _MOST_EDITS or self._out_of_time():
             return False
         # A focus is small, so what is clear there may still be luck.

@@ -199,7 +199,7 @@ class Maths:
         return sums.blend(first, second, share, self.scope.format.roundoff * self.is_narrow)
 
     def mean(self, terms: Value) -> Value:
-        return self.sum(terms) / float(terms.shape[-1])
+        return self.sum(terms) / self.setting("divisor", float(terms.shape[-1]))
 
     def dot(
         self,

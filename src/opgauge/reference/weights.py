@@ -85,6 +85,7 @@ def _decoded(m: Maths, weight: PackedWeight, rows: Array | slice, rounds: bool) 
         values = (codes * scales[..., None].astype(np.float32)).astype(m.dtype)
     else:
         values = codes * scales[..., None]
+    values = m.setting("decoding", values, codes=codes, scales=scales[..., None], offset=offset)
     shape = len(scales), weight.shape[1]
     value = replace(m.tensor(values.reshape(shape)), pending=False)
     return Weights(value, codes.reshape(1, *shape), scales[None], offset)

@@ -1,11 +1,16 @@
 """Sums and statistics that are kept in 16 bits."""
 
 from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
 
 from opgauge.diagnosis.cause import cause
+from opgauge.diagnosis.causes.narrow_operands import scaled_first, with_rounded_inverse
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import rounding
+from opgauge.diagnosis.edits import rounding, together
 from opgauge.diagnosis.narrow_sums import NarrowSums
+from opgauge.diagnosis.orders import Order, Walk
 from opgauge.numerics.formats import BF16, F16, Format
 from opgauge.reference.sites import Edit, Kind
 
@@ -39,6 +44,31 @@ def _statistics(clues: Clues, narrow: Format) -> Iterator[Edit]:
         yield rounding(f"rounds every step of the formula to {narrow.name}", both, to)
 
 
+def _unfused(clues: Clues, narrow: Format) -> Iterator[Edit]:
+    """A formula that is run op by op in 16 bits, with a rounding after each."""
+    to, name = narrow.without_overflow(), narrow.name
+    if clues.sites("divisor"):
+        yield together(
+            f"rounds a mean's sum to {name}, and multiplies by 1 / n in {name}",
+            rounding("", "row sums", to),
+            Edit("", "divisor", partial(with_rounded_inverse, narrow)),
+        )
+    if clues.sites("masked scores"):
+        scale = Edit("", "score scale", lambda s, site: float(narrow.round(np.array(s))))
+        scores = rounding("", ("scaled scores", "masked scores"), to)
+        for operand in ("queries", "keys"):
+            scaled = Edit("", f"unscaled {operand}", partial(scaled_first, narrow, 1.0))
+            text = f"the scaled {operand} and the scores to {name}"
+            yield together(f"rounds {text}", scaled, scores)
+            yield together(f"rounds the scale, {text}", scale, scaled, scores)
+    elif clues.sites("exponentials"):
+        sums = NarrowSums(clues, narrow, "row sums", f"sums each row in {name}")
+        steps = sums.in_order(Order(), Walk()), rounding("", ("exponents", "exponentials"), to)
+        inverse = Edit("", "sum of exponentials", lambda total, site: 1 / (1 / total).rounded(to))
+        yield together(f"takes a softmax in {name}", *steps)
+        yield together(f"takes a softmax in {name}, by the inverse of its sum", *steps, inverse)
+
+
 @cause(
     "narrow-accumulator",
     "fault",
@@ -48,6 +78,7 @@ def _statistics(clues: Clues, narrow: Format) -> Iterator[Edit]:
 def narrow_accumulator(clues: Clues) -> Iterator[Edit]:
     for narrow in (F16, BF16):
         yield from _statistics(clues, narrow)
+        yield from _unfused(clues, narrow)
     for narrow in (F16, BF16):
         yield from NarrowSums(clues, narrow, "dot products", f"holds partial sums in {narrow.name}")
         yield from NarrowSums(clues, narrow, "row sums", f"sums each row in {narrow.name}")

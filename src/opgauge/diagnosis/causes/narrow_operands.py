@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from operator import methodcaller
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from opgauge.diagnosis.edits import listed, replacing, rounding, times
 from opgauge.numerics import stepwise
 from opgauge.numerics.formats import BF16, F16, F32, TF32, Format, Rounding, half_away
 from opgauge.numerics.value import Value
+from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Kind, Site
 
 _WAYS: list[tuple[str, Format, Rounding]] = [
@@ -38,17 +40,28 @@ def _operands(clues: Clues) -> dict[str, tuple[str, ...]]:
     if clues.sites(Kind.BIAS):
         operands["both operands and the bias"] = (Kind.LEFT, Kind.RIGHT, Kind.BIAS)
         operands[f"{listed(right)} and the bias"] = (Kind.RIGHT, Kind.BIAS)
-    if len(left) > 1 or not clues.is_one_node:
+    # Where activations are quantized, it matters whether they are rounded first.
+    if len(left) > 1 or not clues.is_one_node or clues.focus.start.edits:
         operands["its inputs"] = (Kind.INPUT,)
         operands |= {listed([name]): (name,) for name in (*left, *right) if len(left) > 1}
     return operands
 
 
-def _scaled_first(narrow: Format, power: float, x: Value, site: Site) -> Value:
+def scaled_first(narrow: Format, power: float, x: Value, site: Site) -> Value:
     factor = abs(site["scale"]) ** power or 1.0
     return times(
         (x * factor).widened(2 * x.unit * np.abs(x.center * factor)).rounded(narrow), 1 / factor
     )
+
+
+def _decoded_in_steps(narrow: Format, values: Array, site: Site) -> Array:
+    scaled = narrow.round((site["codes"] + site["offset"]) * site["scales"])
+    return narrow.round(scaled - narrow.round(site["offset"] * site["scales"]))
+
+
+def with_rounded_inverse(narrow: Format, divisor: Any, site: Site) -> Any:
+    rounded = 1 / narrow.round(1 / np.asarray(divisor, np.float64))
+    return rounded if np.ndim(divisor) else float(rounded)
 
 
 def _through(narrow: Format, how: Rounding, x: Value, site: Site) -> Value:
@@ -79,6 +92,10 @@ def narrow_operands(clues: Clues) -> Iterator[Edit]:
     for narrow in (F16, BF16):
         for name in clues.names(Kind.INTERMEDIATE):
             yield rounding(f"rounds the {name} to {narrow.name}", name, narrow.without_overflow())
+        text = f"decodes a weight as code x scale + offset, with each step in {narrow.name}"
+        yield Edit(text, "decoding", partial(_decoded_in_steps, narrow))
+        text = f"multiplies by 1 / n rounded to {narrow.name}"
+        yield Edit(text, "divisor", partial(with_rounded_inverse, narrow))
         for name, steps in stepwise.FORMULAS.items():
             text = f"rounds each step of its formula for {name} to {narrow.name}"
             rounded = partial(steps, methodcaller("rounded", narrow))
@@ -88,4 +105,4 @@ def narrow_operands(clues: Clues) -> Iterator[Edit]:
             ("the scaled keys", 1.0, ("unscaled keys",)),
             ("queries and keys, each scaled,", 0.5, ("unscaled queries", "unscaled keys")),
         ):
-            yield Edit(f"rounds {what} to {narrow.name}", at, partial(_scaled_first, narrow, power))
+            yield Edit(f"rounds {what} to {narrow.name}", at, partial(scaled_first, narrow, power))

@@ -13,6 +13,7 @@ from opgauge.diagnosis.edits import QUANTIZERS, is_16_bit, replacing, setting
 from opgauge.numerics.formats import F32, FORMATS, Rounding, half_away, half_up
 from opgauge.numerics.requantizing import in_two_steps
 from opgauge.numerics.static import ScaleDown, in_one_step
+from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Kind, Site
 
@@ -31,12 +32,19 @@ def _in_quantize(verb: str, how: Rounding) -> Iterator[Edit]:
         yield Edit(f"{text}, as {formula}", "dynamic quantizer", edit.change, family=text)
 
 
+def _as_codes(how: Rounding, ends: tuple[Any, Any], site: Site) -> tuple[Any, ...]:
+    step = site["x"].grid.scale
+    return tuple(e.like(how(e.center / step) * step) if isinstance(e, Value) else e for e in ends)
+
+
 def _everywhere(clues: Clues, verb: str, how: Rounding) -> Iterator[Edit]:
     # Every code is then half a step off on average, which adds up in a sum of one sign.
     first, *others = _in_quantize(verb, how)
     yield from (first, *others) if clues.within_reach(first) else others[:1]
     yield from _in_the_last_cast(clues, verb, how)
     yield from _making_codes(verb, how)
+    text = f"{verb} when it makes codes of a clamp's limits"
+    yield Edit(text, "clamp ends", partial(_as_codes, how), lambda site: site["x"].is_codes)
 
 
 def _in_the_last_cast(clues: Clues, verb: str, how: Rounding) -> Iterator[Edit]:

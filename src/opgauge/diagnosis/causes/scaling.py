@@ -38,7 +38,8 @@ def _unrounded_division(old: Any, site: Site) -> Any:
 def divides(clues: Clues) -> Iterator[Edit]:
     yield _scaling("divides by the scale in float32", Scaling(F32, None, F32))
     yield _scaling("divides by the scale in float64", Scaling(F64))
-    yield _scaling("divides by the scale in f16", Scaling(_HALF, None, _HALF))
+    text, in_f16 = "divides by the scale in f16", Scaling(_HALF, None, _HALF)
+    yield replacing(text, "quantizer", lambda site: site.scope.format is F16, scaling=in_f16)
     if clues.sites("scale rule"):
         text = "divides by a scale that it keeps in float64"
         yield Edit(text, ("scale rule", "quantizer"), _unrounded_division)
@@ -73,6 +74,23 @@ def reciprocal(clues: Clues) -> Iterator[Edit]:
     yield replacing(
         "multiplies by 127 / max, rounded to float32", "scale rule", rounded_first=False
     )
+
+
+def _are_one_code_off(clues: Clues) -> bool:
+    return all(np.abs(part.difference).max(initial=0) <= 1 for part in clues.whole.comparisons)
+
+
+@cause(
+    "near-ties",
+    "convention",
+    "Gives the other code where x / scale is within float32's rounding error of a tie.",
+    "Multiply by 1 / scale in float32 and round halves to even, as PyTorch does, or allow it.",
+    shows=_are_one_code_off,
+)
+def near_ties(clues: Clues) -> Iterator[Edit]:
+    """For a formula that no other cause reproduces. All other codes must still be right."""
+    text = "gives either code next to a tie"
+    yield Edit(text, "free ties", lambda old, site: True, loose=True)
 
 
 @cause(

@@ -166,7 +166,7 @@ def _results(clues: Clues) -> Iterator[Edit]:
     if hidden or (shown == 0).any():
         fills.append(("zero", "result 0", lambda site: 0.0, bool))
         fills.append(("code 0", "requantized codes", lambda site: 0.0, bool))
-    if not np.isfinite(shown).all():
+    if np.isnan(shown).any():
         fills.append(("NaN", "result 0", lambda site: np.nan, bool))
     for name, fill, when in (("the bias", _bias, _has_bias), ("the input", _input, _has_input)):
         sites = [site for site in clues.sites("result 0") if site.value.ndim and when(site)]

@@ -78,13 +78,13 @@ def _avg_pool(
     inside = (~outside_of(tables, plane)).sum(-1)
     # With ceil_mode a window may reach past the padding, and that part never counts.
     shifted = [table + pad for table, pad in zip(tables, pads, strict=True)]
-    padded = (~outside_of(shifted, [n + 2 * pad for n, pad in zip(plane, pads, strict=True)])).sum(
-        -1
-    )
+    with_padding = [n + 2 * pad for n, pad in zip(plane, pads, strict=True)]
+    padded = (~outside_of(shifted, with_padding)).sum(-1)
     windows = patches(x, tables)
     divisor = divisor_override or (padded if count_include_pad else inside)
     counts = {"inside": inside, "padded": padded, "kernel": windows.shape[-1]}
-    return m.sum(windows)[..., 0] / m.tensor(m.setting("pool divisor", divisor, **counts))
+    divisor = m.setting("divisor", m.setting("pool divisor", divisor, **counts))
+    return m.sum(windows)[..., 0] / m.tensor(divisor)
 
 
 def _adaptive_avg_pool(rank: int, m: Maths, x: Value, output_size: Sizes) -> Value:

@@ -32,6 +32,7 @@ def quantize_per_tensor(
     quantizer = m.setting(
         "quantizer", Quantizer((quant_min, quant_max), Scaling(F32, F32), m.dtype)
     )
+    free_ties = free_ties or m.setting("free ties", False)
     return codes.quantize(x, _given(m, scale), np.array([float(zero_point)]), quantizer, free_ties)
 
 
@@ -45,7 +46,8 @@ def quantize_per_token(
     scaling = Scaling(promoted, inverse)
     recorded = Quantizer((quant_min, quant_max), scaling, m.dtype, zero_point_first=True)
     scale = m.site("given scales", scales.center, Kind.SCALES)
-    return codes.quantize(x, scale, zero_points.center, m.setting("quantizer", recorded), False)
+    quantizer, free_ties = m.setting("quantizer", recorded), m.setting("free ties", False)
+    return codes.quantize(x, scale, zero_points.center, quantizer, free_ties)
 
 
 @formula(_OPS + "dequantize_per_tensor", elementwise=True)
