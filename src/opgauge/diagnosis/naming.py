@@ -71,7 +71,7 @@ class Casebook:
         if afresh and not any(self._is_conclusive(h.edits) for h in found):
             found += search.explain(lambda cause: True, leads)[0]
             if not found and not failure.fits:
-                found = search.by_their_own_tests(lambda cause: True)
+                found = search.by_their_own_tests()
                 self._known |= {frozenset(h.edits): h.edits for h in found}
         self.add(failure, search, found)
 
@@ -139,9 +139,10 @@ class Casebook:
         self, failures: Sequence[Failure], refuted: Callable[[Edits], bool]
     ) -> dict[str, Naming]:
         """`refuted` tells whether a method that passed would have failed under some edits."""
-        support = Counter(
-            c for f in failures for c in {self._choice(e) for fit in f.fits for e in fit}
-        )
+        support: Counter[tuple[str, str]] = Counter()
+        for failure in failures:  # a loose edit fits much, so it counts only as the sole fit
+            tight = [fit for fit in failure.fits if not any(edit.loose for edit in fit)]
+            support.update({self._choice(edit) for fit in tight or failure.fits for edit in fit})
 
         def merit(fit: Edits) -> tuple[int, ...]:
             shared = [support[self._choice(edit)] for edit in fit]

@@ -110,10 +110,10 @@ class Search:
         proposed = (self._proposed(self.start, c) for c in causes().values() if wanted(c))
         return [edit for edits in proposed for edit in edits if edit.loose]
 
-    def by_their_own_tests(self, wanted: Callable[[Cause], bool]) -> list[Hypothesis]:
+    def by_their_own_tests(self) -> list[Hypothesis]:
         """What fits, of the loose causes that the outputs show in some other way."""
         clues = self._look(self.start)
-        edits = self.loose_edits(lambda c: wanted(c) and c.shows is not None and c.shows(clues))
+        edits = self.loose_edits(lambda cause: cause.shows is not None and cause.shows(clues))
         return self.recognise([(edit,) for edit in edits if edit.node is None])[0]
 
     def _extend(self, start: Hypothesis, chosen: Sequence[Cause]) -> Found:

@@ -115,8 +115,8 @@ class Trial:
             if len(y.center) != len(seen):  # a result of constants has one entry for all calls
                 y = y.map(partial(np.broadcast_to, shape=seen.shape))
             for edit in edits:
-                if Kind.OUTPUT in edit.at:
-                    y = edit.change(y, output_site(y, seen, computed))
+                if Kind.OUTPUT in edit.at and edit.when(site := output_site(y, seen, computed)):
+                    y = edit.change(y, site)
             y = y if computed is window else window.crop(y)
             comparisons.append(Comparison(observed, y, prediction.sampled))
         return Fit(comparisons, prediction.freedoms)

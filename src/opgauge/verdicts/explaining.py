@@ -131,10 +131,7 @@ def _verdict(book: Casebook, failure: Failure, search: Search, result: Result) -
         passing = replace(passing, allowed=book.findings(best.edits, failure))
         return _unless_plainly_wrong(passing, result, search, best)
 
-    def is_excusable(cause: Cause) -> bool:
-        return cause.kind == "convention" or is_allowed(cause)
-
-    found = search.explain(is_excusable)[0] or search.by_their_own_tests(is_excusable)
+    found = search.explain(lambda cause: cause.kind == "convention" or is_allowed(cause))[0]
     book.add(failure, search, found)
     if found:
         result = _unless_plainly_wrong(replace(result, verdict="differs"), result, search, found[0])

@@ -290,5 +290,5 @@ FAULTS = [
     ),
     ("naive exp", "activation-overflow", ["tanh_int8", "sigmoid_int8"]),
     ("tanh gelu", "gelu-form", ["gelu_float"]),
-    ("log of a sum", None, ["log1p_float"]),
+    ("log of a sum", "inexact-function", ["log1p_float"]),
 ]

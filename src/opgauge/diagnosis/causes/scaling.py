@@ -17,6 +17,7 @@ from opgauge.reference.sites import Edit, Site
 
 # Overflow in f16 is a cause of its own.
 _HALF = F16.unbounded()
+_FEWEST = 6  # wrong codes; fewer may lie next to a tie by chance
 
 
 def _scaling(text: str, scaling: Scaling) -> Edit:
@@ -77,12 +78,13 @@ def reciprocal(clues: Clues) -> Iterator[Edit]:
 
 
 def _are_one_code_off(clues: Clues) -> bool:
-    return all(np.abs(part.difference).max(initial=0) <= 1 for part in clues.whole.comparisons)
+    farthest = max(np.abs(part.difference).max(initial=0) for part in clues.whole.comparisons)
+    return bool(farthest <= 1 and clues.whole.outside >= _FEWEST)
 
 
 @cause(
     "near-ties",
-    "convention",
+    "fault",
     "Gives the other code where x / scale is within float32's rounding error of a tie.",
     "Multiply by 1 / scale in float32 and round halves to even, as PyTorch does, or allow it.",
     shows=_are_one_code_off,
