@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from opgauge.checking import check, run
     from opgauge.diagnosis.cause import causes
     from opgauge.exporting import export
+    from opgauge.fingerprinting import fingerprint
     from opgauge.hunting import hunt
     from opgauge.inspection import inspect
     from opgauge.judge.layer_costs import layer_costs
@@ -41,6 +42,7 @@ _HOMES = {
     "causes": "diagnosis.cause",
     "check": "checking",
     "export": "exporting",
+    "fingerprint": "fingerprinting",
     "generate": "record",
     "hunt": "hunting",
     "inspect": "inspection",
@@ -68,6 +70,7 @@ __all__ = [
     "causes",
     "check",
     "export",
+    "fingerprint",
     "generate",
     "hunt",
     "inspect",

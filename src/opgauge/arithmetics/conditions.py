@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opgauge.arithmetics import facts
-from opgauge.arithmetics.entries import not_a, one_or_more, unknown, word
+from opgauge.arithmetics.entries import flag, not_a, one_or_more, unknown, word
 from opgauge.arithmetics.facts import Facts
 from opgauge.arithmetics.roundings import format_name
 
@@ -97,6 +97,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "schemes": _scheme,
     "dtypes": _dtype,
     **dict.fromkeys(facts.SIZES, _span),
+    "has_bias": flag,
 }
 
 
@@ -118,6 +119,8 @@ class Condition:
             return node.scheme in self.options or node.scheme.partition("_g")[0] in self.options
         if self.key == "dtypes":
             return node.dtype in self.options
+        if self.key == "has_bias":
+            return node.has_bias in self.options
         return self.key in node.sizes and any(node.sizes[self.key] in s for s in self.options)
 
     @property
@@ -127,4 +130,6 @@ class Condition:
     def __str__(self) -> str:
         if self.key in facts.SIZES:
             return f"{self.key} = {' or '.join(map(str, self.written))}"
+        if self.key == "has_bias":
+            return f"{' or '.join('with' if has else 'without' for has in self.options)} a bias"
         return "/".join(self.written)

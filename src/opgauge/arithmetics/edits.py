@@ -34,7 +34,7 @@ def is_loose(key: str, value: Any) -> bool:
 def standing(stated: Mapping[str, Any], step: Step) -> Standing:
     """`stated` has one value for each key, with groups and alternatives resolved."""
     either_way = stated.get("rounding") == EITHER_WAY
-    first = list(integer_edits.of(stated))
+    first = list(integer_edits.of(stated, step))
     if step.is_quantization:  # codes are neither rounded to a float format nor flushed
         return Standing(tuple(first), tuple(rounding_edits.of_scales(stated)), either_way)
     predicted_sums, loose_sums = sum_edits.of(stated, step)

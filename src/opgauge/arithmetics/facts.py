@@ -12,7 +12,7 @@ from opgauge.reference.planning import ComputedWeight, Step
 from opgauge.reference.stored import DEQUANTIZE_PER_TENSOR
 from opgauge.reference.weights import Weight
 
-SIZES = ("M", "N", "K", "rank", "axis", "kernel", "stride", "groups", "channels")
+SIZES = ("M", "N", "K", "rank", "axis", "kernel", "stride", "groups", "channels", "filters")
 
 _MATMULS = ("mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addbmm", "addmv", "einsum")
 _ALSO = {
@@ -33,6 +33,7 @@ class Facts(NamedTuple):
     scheme: str
     dtype: str
     sizes: Mapping[str, int] = {}
+    has_bias: bool = False
 
 
 def _names(op: str) -> set[str]:
@@ -73,7 +74,7 @@ class FactFinder:
                 kind = "_transpose" if step.arguments["transposed"] else ""
                 ops.add(f"conv{kind}{len(shapes['weight']) - 2}d")
             sizes = _sizes(step, ops, shapes)
-        return Facts(frozenset(ops), self._scheme(step), dtype, sizes)
+        return Facts(frozenset(ops), self._scheme(step), dtype, sizes, "bias" in shapes)
 
     def _scheme(self, step: Step) -> str:
         reads = self._reads[step.name]
@@ -127,6 +128,7 @@ def _of_convolution(step: Step, x: tuple[int, ...], weight: tuple[int, ...]) -> 
     if step.arguments["transposed"]:
         n, channels = channels * groups, n // groups
     sizes = {"N": n, "K": channels * math.prod(kernel), "groups": groups, "channels": channels}
+    sizes["filters"] = n // groups
     sizes["stride"] = max(step.arguments["stride"], default=1)
     sizes["kernel"] = kernel[0] if len(set(kernel)) == 1 else 0
     result = step.specs[0].shape if step.specs[0] else (None,)

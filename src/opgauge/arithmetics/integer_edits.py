@@ -7,11 +7,14 @@ from typing import Any
 
 from opgauge.arithmetics.roundings import MODES, NEAREST, NONE, format_of
 from opgauge.arithmetics.statements import ActivationQuantizer, Quantize
+from opgauge.numerics import pairs
 from opgauge.numerics.formats import F32, F64, half_away, half_up
 from opgauge.numerics.quantizer import Quantizer
 from opgauge.numerics.requantizing import in_any_of, in_two_steps, with_short_multiplier
 from opgauge.numerics.static import in_one_step
+from opgauge.reference.planning import Step
 from opgauge.reference.sites import Edit, Site
+from opgauge.reference.weights import Weight
 
 _TWICE, _TWICE_UPWARD = in_two_steps(half_away), in_two_steps(half_up)
 _SCALE_DOWN = {
@@ -23,7 +26,7 @@ _SCALE_DOWN = {
 _RECORDED, _ADDED = "dynamic quantizer", "added quantizer"
 
 
-def of(stated: Mapping[str, Any]) -> Iterator[Edit]:
+def of(stated: Mapping[str, Any], step: Step) -> Iterator[Edit]:
     floor = max(stated.get("scale_floor", 0.0), F32.smallest_normal)
     if "activation_quantizer" in stated:
         yield from _activations(stated["activation_quantizer"], floor)
@@ -32,6 +35,15 @@ def of(stated: Mapping[str, Any]) -> Iterator[Edit]:
     if "scale_floor" in stated:
         at = (_RECORDED, "chooser")
         yield Edit(f"has the floor {floor!r}", at, lambda q, site: replace(q, floor=floor))
+    if (paired := stated.get("saturating_pairs", NONE)) != NONE:
+        weight = step.arguments.get("weight")
+        run = weight.shape[1] if paired == "within taps" and isinstance(weight, Weight) else None
+        yield Edit(
+            f"saturates pairs of products in runs of {run}",
+            "dot products",
+            lambda total, site: pairs.saturated(total, site["terms"], run),
+            lambda site: pairs.has_bytes(site["terms"]),
+        )
     way, bits = stated.get("requantize", "single"), stated.get("multiplier_bits")
     if way != "single" or bits:
         scale_down = with_short_multiplier(bits, _SCALE_DOWN[way]) if bits else _SCALE_DOWN[way]
@@ -86,4 +98,5 @@ def _quantize(how: Quantize, old: Quantizer, site: Site) -> Quantizer:
         scaling=old.scaling._replace(**formats),
         rounding=MODES[how.rounding] if how.rounding else old.rounding,
         zero_point_first=how.zero_point == "before" if how.zero_point else old.zero_point_first,
+        exact_ties=not how.loose_ties,
     )

@@ -71,7 +71,7 @@ class Rule:
         said = {condition.key: str(condition) for condition in self.conditions}
         kinds = [said[key] for key in ("dtypes", "schemes") if key in said]
         subject = " ".join([*kinds, said.get("ops", "ops" if kinds else "all ops")])
-        return ", ".join([subject, *(said[key] for key in SIZES if key in said)])
+        return ", ".join([subject, *(said[key] for key in (*SIZES, "has_bias") if key in said)])
 
     @property
     def what(self) -> str:

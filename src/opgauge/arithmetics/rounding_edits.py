@@ -120,6 +120,10 @@ def _inverse(passage: Passage, total: Value, site: Site) -> Value:
     return 1 / passage(1 / total, site.scope.format)
 
 
+def _inverse_numbers(passage: Passage, counts: Any, site: Site) -> Any:
+    return np.reciprocal(_numbers(passage, 1 / np.asarray(counts, np.float64), site))[()]
+
+
 def _steps(passage: Passage, function: Function, site: Site) -> Function:
     formula = stepwise.FORMULAS[site.name.removeprefix("function ")]
     return function._replace(steps=partial(formula, partial(passage, own=site.scope.format)))
@@ -131,6 +135,7 @@ _SPECIAL: dict[str, Any] = {
     "scaled_queries": _scaled,
     "scaled_keys": _scaled,
     "inverse_denominator": _inverse,
+    "inverse_count": _inverse_numbers,
     "function_steps": _steps,
 }
-_NOT_VALUES = (*_SCALES, "score_scale", "function_steps")
+_NOT_VALUES = (*_SCALES, "score_scale", "inverse_count", "function_steps")

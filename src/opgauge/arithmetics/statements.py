@@ -93,6 +93,7 @@ class Quantize:
     scale: str | None = entry(None, format_name)  # what it is rounded to first
     product: str | None = entry(None, format_name)
     zero_point: str | None = entry(None, entries.word("place", ("before", "after")))
+    loose_ties: bool = entry(False, flag)  # what float32 can't tell from a tie may go either way
 
     def __str__(self) -> str:
         parts = [f"rounds {self.rounding}"] if self.rounding else []
@@ -101,6 +102,7 @@ class Quantize:
             parts += ["divides" if self.inverse == NONE else f"takes 1 / scale in {self.inverse}"]
         parts += [f"scales in {self.product}"] if self.product else []
         parts += [f"adds the zero point {self.zero_point} rounding"] if self.zero_point else []
+        parts += ["may round either way next to a tie"] if self.loose_ties else []
         return ", ".join(parts) or "is as recorded"
 
 
@@ -181,6 +183,11 @@ REQUANTIZERS = {
     "double ties up": "twice, halves upward",
     "any": "once or twice",
 }
+PAIRS = {
+    "neighbours": "pairs of integer products saturate at 16 bits",
+    "within taps": "pairs of integer products within a tap saturate at 16 bits",
+    NONE: "integer products are added in 32 bits",
+}
 INEXACT = [name for name, f in FUNCTIONS.items() if f.relative or f.absolute]
 _SUMS = '{ format = "f16" }'
 
@@ -205,5 +212,6 @@ KEYS: dict[str, Key] = {
         as_written,
         lambda ways: f"requantize rounds {' or '.join(REQUANTIZERS[way] for way in ways)}",
     ),
+    "saturating_pairs": _plain(entries.word("way to pair products", PAIRS), PAIRS.__getitem__),
     "multiplier_bits": _plain(whole(8, 31), "multipliers of {} bits".format),
 }

@@ -132,6 +132,23 @@ def _add_checking(
     _add_reporting(parser)
 
 
+def _add_fingerprinting(parser: argparse.ArgumentParser) -> None:
+    add, source = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
+    engine = "see 'opgauge list engines', or give MODULE:NAME or FILE.py:NAME"
+    source.add_argument("--engine", metavar="NAME", help=engine)
+    source.add_argument("--command", dest="program", metavar="CMD", help="as for 'opgauge check'")
+    options = {"type": _option, "action": "append", "default": [], "help": "may repeat"}
+    add("--engine-option", metavar="KEY=VALUE", **options)  # type: ignore[arg-type]
+    _words(parser, "--ops", "OP", "see 'opgauge list ops' (default: all)")
+    _words(parser, "--schemes", "SCHEME", "see 'opgauge list schemes' (default: all)")
+    _words(parser, "--dtypes", "DTYPE", "f32, f16, bf16 (default: all)")
+    add("--out", metavar="FILE.toml", help="write the arithmetic, for --arithmetic")
+    add("--timeout", type=float, default=60.0, metavar="S", help="for one probe (default: 60)")
+    add(
+        "-v", "--verbose", action="store_true", help="show every reason, and what the engine prints"
+    )
+
+
 def _add_reporting(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what fails the run, and what to write").add_argument
     add(
@@ -176,6 +193,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     hunt = command("hunt", "search for inputs that break an engine, and say when it fails")
     hunting.add_arguments(hunt, _words)
     _add_checking(hunt, stored_outputs=False, methods=False)
+
+    text = "find an engine's arithmetic from its outputs, and write it for --arithmetic"
+    _add_fingerprinting(command("fingerprint", text))
 
     report = command("report", "merge results that --json wrote, or compare them with older ones")
     report.add_argument("paths", nargs="+", metavar="RESULT.json")

@@ -73,6 +73,12 @@ def hunt_command(arguments: Namespace) -> bool:
     return conclude(report, arguments)
 
 
+def fingerprint_command(arguments: Namespace) -> bool:
+    from opgauge.cli import fingerprint
+
+    return fingerprint.run(arguments)
+
+
 def report_command(arguments: Namespace) -> bool:
     vet_files(arguments)
     report = opgauge.merge(arguments.paths, expect=arguments.expect, baseline=arguments.baseline)

@@ -11,8 +11,8 @@ _QUIET_SECONDS = 5  # between lines, where there is no terminal to draw a bar on
 class ProgressDisplay:
     """Call it with the methods done and their total, from any thread."""
 
-    def __init__(self, label: str) -> None:
-        self.label = label
+    def __init__(self, label: str, unit: str = "methods") -> None:
+        self.label, self._unit = label, unit
         self._last_line = time.monotonic()
         self._bar: Any = None
         self._lock = threading.Lock()
@@ -38,7 +38,7 @@ class ProgressDisplay:
             self._bar.update(self._bar.task_ids[0], completed=done, total=total)
         elif time.monotonic() - self._last_line >= _QUIET_SECONDS:
             self._last_line = time.monotonic()
-            print(f"{self.label}: {done} of {total} methods", file=sys.stderr, flush=True)
+            print(f"{self.label}: {done} of {total} {self._unit}", file=sys.stderr, flush=True)
 
     def _start_bar(self) -> Any:
         from rich import progress

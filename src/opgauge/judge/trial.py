@@ -73,6 +73,13 @@ class Trial:
         other._fits = {}
         return other
 
+    def under(self, arithmetic: Arithmetic) -> "Trial":
+        """The same outputs, held to another arithmetic. It is much quicker than a new trial."""
+        other, method = copy.copy(self), self.observation.method
+        other.declared = Declared(arithmetic, method) if arithmetic.all_rules else None
+        other.reference, other._fits = self.reference.under(other.declared), {}
+        return other
+
     def guard(self) -> AbstractContextManager[None]:
         """Caps the memory of all that is done within it."""
         calls = self.observation.calls

@@ -16,7 +16,7 @@ from opgauge.package.dtypes import Array, DType
 def quantize(x: Value, scale: Any, zero_point: Any, quantizer: Quantizer, free_ties: bool) -> Value:
     """`free_ties`: it is the edge of a quantized graph, where a tie may go either way."""
     x, info = x.held(), np.iinfo(quantizer.storage)
-    if free_ties and not x.rough:
+    if (free_ties or not quantizer.exact_ties) and not x.rough:
         adding = F32.roundoff * (info.max - info.min) * scale  # the zero point, before rounding
         x = x.widened(STEP_ERROR * np.nan_to_num(np.abs(x.center), posinf=0) + adding)
 

@@ -1,5 +1,6 @@
 """Evaluating a method in float64, from its graph and constants alone."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import copy_context
@@ -69,6 +70,11 @@ class Reference:
             data = method.constant(name)
             assert not isinstance(data, PackedWeight)  # `plan` has checked
             self._constants[name] = exactly(data[None])
+
+    def under(self, declared: Declaration | None) -> "Reference":
+        other = copy.copy(self)
+        other._declared, other._memo = declared, Memo()
+        return other
 
     def bind(self, calls: Sequence[Sequence[Array]]) -> Inputs:
         """From the inputs of each call."""

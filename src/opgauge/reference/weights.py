@@ -77,11 +77,17 @@ def _decoded(m: Maths, weight: PackedWeight, rows: Array | slice, rounds: bool) 
     codes = m.site("weight codes", _codes(weight, rows), Kind.CODES, weight=weight)
     scales = m.site("weight scales", weight.scales, Kind.SCALES)[rows].astype(np.float64)
     codes = codes.reshape(*scales.shape, weight.group_size)
-    offset = float(-weight.quant_min)
+    offset, zero_points = float(-weight.quant_min), np.zeros(())
     if weight.zero_points is not None and weight.zero_points.any():
         offset = float(weight.quant_max - weight.quant_min)
-        codes = codes - weight.zero_points[rows, :, None].astype(np.float32)
-    if rounds:  # a 16-bit scale times a code is exact in float32
+        zero_points = weight.zero_points[rows, :, None].astype(np.float32)
+        codes = codes - zero_points
+    if m.is_edited("unsigned products"):  # a kernel may scale the stored code, and then subtract
+        lowest = (weight.quant_min - zero_points) * scales[..., None]
+        products = replace(m.tensor(codes * scales[..., None] - lowest), rough=True)
+        values = m.setting("unsigned products", products).center[0] + lowest
+        values = m.scope.format.round(values) if rounds else values
+    elif rounds:  # a 16-bit scale times a code is exact in float32
         values = (codes * scales[..., None].astype(np.float32)).astype(m.dtype)
     else:
         values = codes * scales[..., None]

@@ -40,5 +40,10 @@ def with_cost(result: Result, arithmetic: Arithmetic) -> Result:
 def _cost(accuracy: Accuracy | None) -> float | None:
     if accuracy is None or not math.isfinite(accuracy.engine + accuracy.golden):
         return None
-    ours, eager = (max(error, _LEAST_ERROR) for error in (accuracy.engine, accuracy.golden))
+    return cost_db(accuracy.engine, accuracy.golden)
+
+
+def cost_db(error: float, recorded_error: float) -> float:
+    """From two errors that are relative to the size of the outputs."""
+    ours, eager = (max(one, _LEAST_ERROR) for one in (error, recorded_error))
     return round(20 * math.log10(ours / eager), 1)

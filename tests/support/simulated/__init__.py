@@ -3,8 +3,8 @@
 They test the fingerprint, and so share no code with the reference or with the arithmetics.
 """
 
-from tests.support.simulated.drawing import draw
+from tests.support.simulated.drawing import draw, faulty
 from tests.support.simulated.engine import Accelerator, Switch
 from tests.support.simulated.units import Blocks, Cast, Codes, Unit
 
-__all__ = ["Accelerator", "Blocks", "Cast", "Codes", "Switch", "Unit", "draw"]
+__all__ = ["Accelerator", "Blocks", "Cast", "Codes", "Switch", "Unit", "draw", "faulty"]

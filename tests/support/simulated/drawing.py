@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tests.support.simulated.engine import Accelerator, Switch
 from tests.support.simulated.units import Blocks, Cast, Codes, Unit
+from tests.support.strangers import FAULTS, HELD_OUT
 
 _CASTS = [Cast(to, cut) for to in ("f16", "bf16", "tf32") for cut in (False, False, True)]
 _SCALES = [(Cast("f16"),), (Cast("bf16"),), (Cast("bf16", True),), (Cast("f16"), Cast("bf16"))]
@@ -20,8 +21,9 @@ _SWITCHES = [
 ]
 
 
-def draw(seed):
-    rng = random.Random(seed)
+def draw(seed, fault=None):
+    """Both may be text, as engine options are. `fault` names a planted one."""
+    rng = random.Random(int(seed))
     switch = None
     if rng.random() < 0.4:
         size, relation, numbers = rng.choice(_SWITCHES)
@@ -31,7 +33,14 @@ def draw(seed):
         switch = switch._replace(unit=replace(switch.unit, scales=unit.scales))
     ulps = tuple((f, rng.choice([2, 5, 30, 200])) for f in _FUNCTIONS if rng.random() < 0.3)
     order = rng.choice(["in-order", "pairwise", "lanes"])
-    return Accelerator(order, unit=unit, switch=switch, ulps=ulps)
+    return Accelerator(
+        order, fault=fault and (FAULTS | HELD_OUT)[fault], unit=unit, switch=switch, ulps=ulps
+    )
+
+
+def faulty(fault):
+    """With no precision of its own."""
+    return Accelerator(fault=(FAULTS | HELD_OUT)[fault])
 
 
 def _unit(rng):

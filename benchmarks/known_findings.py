@@ -1,0 +1,141 @@
+"""What docs/findings.md says of each engine, as patterns for `package method`."""
+
+from fnmatch import fnmatchcase
+
+from opgauge.results import Result
+
+_ZERO_ROOT = ["rsqrt_float every_code_*", "rsqrt_float off_grid_*", "rsqrt_float then_*"]
+_SMALL_SCALE = [f"quantize_per_tensor_float {case}_*_f16" for case in ("*_scale", "denormals")]
+_FAR_OUTSIDE = ["quantize_per_* *range*", "quantize_per_* infinities_*"]
+_GREATEST = ["amax_float infinities_*", "max_pool2d_float infinities_*"]
+_LOGARITHM_OF_ZERO = [f"log*_float {case}_*" for case in ("every_code", "off_grid", "then")]
+_EXP_OVERFLOW = ["exp_float near_overflow_*", "exp_float seams_*"]
+
+# The methods that each bug can make fail.
+BUGS = {
+    "xnnpack/code-range": ["quantize_per_tensor_float *_range_*", "*_int8 quant_min_127_f32"],
+    "xnnpack/rsqrt-of-zero": _ZERO_ROOT,
+    "xnnpack/small-scale": _SMALL_SCALE,
+    "portable/int32-codes": ["dequantize_per_* *_int32_*"],
+    "portable/f16-scales": ["choose_qparams_* *_f16"],
+    "portable/f32-scales": ["*quantize_per_token_float *_s32_*"],
+    "portable/int32-indices": ["embedding_int* int32_indices_*"],
+    "onnxruntime/max-pool": ["max_pool2d_float infinities_f32"],
+    "litert/int8-div": ["div_int8 *"],
+    "litert/int8-sqrt": ["sqrt_int8 *"],
+    "litert/quantize-wraps": _FAR_OUTSIDE,
+    "litert/small-scale": _SMALL_SCALE,
+    "litert/rsqrt-of-zero": _ZERO_ROOT,
+    "litert/exp-overflow": ["exp_float near_overflow_f32"],
+    "litert/f16-exp-floor": ["exp_float underflow_f16"],
+    "litert/f16-gelu": ["gelu_float tanh_magnitudes_f16", "gelu_float tanh_overflow_f16"],
+    "tflite-micro/first-scale": ["*_int8wo *", "dequantize_per_token_float *"],
+    "tflite-micro/int8-div": ["div_int8 *"],
+    "tflite-micro/quantize-wraps": _FAR_OUTSIDE,
+    "tflite-micro/infinities": [
+        *("div_float zero_divisor_*", "max_pool2d_float infinities_*", "log10_int8 *"),
+        *_LOGARITHM_OF_ZERO,
+    ],
+    "tflite-micro/greatest": ["amax_float infinities_*"],
+    "ncnn/bf16-groups": ["conv*_float grouped_bf16", "conv2d_float depthwise_doubled_bf16"],
+    "ncnn/log-of-zero": _LOGARITHM_OF_ZERO,
+    "ncnn/rsqrt-of-zero": _ZERO_ROOT,
+    "ncnn/zero-divisor": ["div_float zero_divisor_*"],
+    "ncnn/exp-ceiling": ["exp_float *overflow_*"],
+    "ncnn/log1p": ["log1p_float *"],
+    "ncnn/quantize-wraps": _FAR_OUTSIDE,
+    "ncnn/greatest": _GREATEST,
+    "openvino/int8-clamp": ["*_int8 then_view_permute_clamp_f32"],
+    "openvino/int8-vector": ["linear_int8 unbatched_f32"],
+    "openvino/exp-overflow": _EXP_OVERFLOW,
+    "openvino/greatest": _GREATEST,
+    "openvino/odd-k": ["linear_int8wo odd_bf16"],
+    "openvino/fused-sqrt": ["rms_norm_float two_axes_bf16"],
+    "openvino/bf16-rounding": ["* *_bf16"],
+    "mlx/exp-overflow": _EXP_OVERFLOW,
+}
+
+_TIES = "reciprocal divides zero-point-order ties-away ties-up"
+_NARROW = "narrow-operands narrow-accumulator narrow-output"  # for 16-bit steps of a formula
+_INEXACT = "inexact-function special-values"
+_FUNCTIONS = "exp_float log*_float *sqrt_float tanh_float sigmoid_float silu_float gelu_float"
+_MAXIMA = "amax_float max_pool2d_float"
+_XNNPACK = {
+    "conv?d_float": "narrow-accumulator",
+    "avg_pool2d_float mean_float": _NARROW,
+    "quantize_*": f"{_TIES} f16-overflow",
+    _FUNCTIONS: _INEXACT,
+    "sigmoid_float silu_float": f"flushes-denormals {_NARROW}",
+    "softmax_float": f"inexact-function flushes-denormals {_NARROW}",
+}
+
+# The causes that are true of each engine, by patterns for the packages where they are.
+CAUSES = {
+    "xnnpack": _XNNPACK
+    | {
+        "linear_8da4w_*": "scales-bf16",
+        "dequantize_*": "scales-f16",
+        "quantize_per_tensor_float *_int8": "range-127",
+    },
+    "portable": {"quantize_*": _TIES, "dequantize_*": "wraps", "choose_qparams_*": "scale-floor"},
+    "onnxruntime": {
+        "quantize_*": _TIES,
+        "linear_int8 conv?d_int8 tanh_int8": "int16-saturation",
+        "sdpa_float": "narrow-accumulator",
+        "max_pool2d_float": "max-start padding-value special-values",
+    },
+    "litert": _XNNPACK
+    | {
+        "linear_int4wo_* linear_int8wo linear_w8a32": "activations-quantized",
+        "linear_int4wo_* linear_8da4w_*": "scales-f16 scales-bf16",
+        "embedding_int4wo_*": "scales-f16",
+        "quantize_per_*": "wraps",
+        "sqrt_int8": "truncates floors",
+        "rope_float": "inexact-function",
+    },
+    "tflite-micro": {
+        "linear_int8 conv?d_int8 mul_int8 tanh_int8": "double-rounding",
+        "*_int8wo dequantize_per_token_float": "scale-index",
+        "quantize_*": f"{_TIES} wraps",
+        "div_float log2_* log10_* max_pool2d_float": "special-values",
+        _MAXIMA: "max-start special-values",
+    },
+    "ncnn": {
+        "linear_float": "narrow-operands",
+        "linear_int8wo linear_w8a32": "activations-quantized",
+        "quantize_*": f"{_TIES} wraps",
+        f"div_float {_FUNCTIONS}": _INEXACT,
+        _MAXIMA: "max-start padding-value special-values",
+    },
+    "openvino": {
+        "linear_int8 conv?d_int8 tanh_int8": "int16-saturation",
+        "quantize_*": _TIES,
+        "avg_pool2d_float": "pool-divisor",
+        "sdpa_float": "attention-mask attention-scale masked-row",
+        "exp_float dequantize_*": "special-values",
+        _MAXIMA: "max-start special-values",
+    },
+    "mlx": {
+        "linear_int* conv*_float": "narrow-output",
+        "sdpa_float softmax_float mean_float avg_pool2d_float": _NARROW,
+        "mean_float avg_pool2d_float": "f16-overflow",
+        "sigmoid_float silu_float gelu_float": f"inexact-function {_NARROW}",
+        "sdpa_float": "masked-row",
+        "exp_float": "special-values",
+    },
+}
+
+
+def _matches(result: Result, patterns: list[str]) -> bool:
+    return any(fnmatchcase(f"{result.package} {result.method}", glob) for glob in patterns)
+
+
+def bug_of(result: Result) -> str | None:
+    own = (bug for bug in BUGS if bug.startswith(f"{result.engine}/"))
+    return next((bug for bug in own if _matches(result, BUGS[bug])), None)
+
+
+def is_true(result: Result, cause: str) -> bool:
+    known = CAUSES.get(result.engine, {})
+    places = (glob for globs in known if cause in known[globs].split() for glob in globs.split())
+    return any(fnmatchcase(result.package, glob) for glob in places)

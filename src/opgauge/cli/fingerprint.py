@@ -1,0 +1,100 @@
+"""The command `opgauge fingerprint`, and its table."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from opgauge.cli.progress import ProgressDisplay
+from opgauge.errors import UsageError
+from opgauge.fingerprinting import Doubt, Finding, Fingerprint, fingerprint
+from opgauge.fingerprinting.family import Subject
+from opgauge.fingerprinting.findings import described
+from opgauge.fingerprinting.rules import grouped
+from opgauge.report.text import Line, plural, show, some_of
+
+_MOST_DOUBTS = 12  # lines, without --verbose
+
+
+def run(arguments: Namespace) -> bool:
+    """Whether the engine ran any probe."""
+    out = arguments.out and Path(arguments.out)
+    if out and (out.is_dir() or not (out.parent.is_dir() and os.access(out.parent, os.W_OK))):
+        raise UsageError(f"can't write {out}: it must be a file in a writable folder")
+    with ProgressDisplay("probing", "kernels") as progress:
+        found = fingerprint(
+            engine=arguments.engine,
+            command=arguments.program,
+            engine_options=dict(arguments.engine_option),
+            **{name: getattr(arguments, name) for name in ("ops", "schemes", "dtypes")},
+            timeout=arguments.timeout,
+            verbose=arguments.verbose,
+            progress=progress,
+        )
+    if out and found.probes:  # first, since a closed pipe would stop what follows
+        found.write(out)
+    show(lines(found, arguments.verbose))
+    if not found.probes:
+        show([Line("No probe ran, so nothing was found.", "bold red")])
+    elif out:
+        rules = plural(len(found.arithmetic.rules), "rule")
+        show(["", f"Wrote {rules} to {out}. To hold the engine to them, add: --arithmetic {out}"])
+    return bool(found.probes)
+
+
+def lines(found: Fingerprint, verbose: bool = False) -> Iterator[Line | str]:
+    yield Line(f"{found.engine}, from {plural(found.probes, 'probe')}", "bold")
+    if found.is_brief:
+        yield "It is slow to build a method, so most schemes and dtypes got only three shapes."
+    stated = [finding for finding in found.findings if finding.words]
+    yield from _section("In another precision", [str(finding) for finding in stated])
+    yield from _section("As recorded", _as_recorded(found))
+    doubts = list(_doubts(found.doubts))
+    if len(doubts) > _MOST_DOUBTS and not verbose:
+        doubts[_MOST_DOUBTS:] = [f"and {len(doubts) - _MOST_DOUBTS} more; --verbose shows them"]
+    yield from _section("Could not tell, so no rule excuses these", doubts, "yellow")
+    yield from _section("Declined", _declined(found, verbose))
+
+
+def _section(title: str, rows: Sequence[str], style: str = "") -> Iterator[Line | str]:
+    if rows:
+        yield from (Line(""), Line(f"{title}:", "bold"))
+        yield from (Line(f"  {row}", style) for row in rows)
+
+
+def _where(subjects: Sequence[Subject]) -> str:
+    return "; ".join(Finding(*group, {}, "", None).where for group in grouped(subjects))
+
+
+def _as_recorded(found: Fingerprint) -> list[str]:
+    """The ops that are so wherever they run, and then what is left of the others."""
+    plain = [finding for finding in found.findings if not finding.words]
+    others = {op for finding in found.findings if finding.words for op in finding.ops}
+    others |= {doubt.op for doubt in found.doubts}
+    ops = sorted({op for finding in plain if not finding.sizes for op in finding.ops})
+    whole, rest = ([op for op in ops if (op in others) == side] for side in (False, True))
+    rows = [", ".join(whole)] * bool(whole)
+    rows += [f"{', '.join(rest)}, in their other schemes and dtypes"] * bool(rest)
+    return rows + [finding.where for finding in plain if finding.sizes]
+
+
+def _doubts(doubts: Sequence[Doubt]) -> Iterator[str]:
+    """One line for each op and reason."""
+    alike: dict[tuple[str, str], list[Doubt]] = {}
+    for doubt in doubts:
+        alike.setdefault((doubt.op, doubt.reason), []).append(doubt)
+    for (_, reason), own in alike.items():
+        shapes = [", ".join(described(doubt.sizes)) for doubt in own]
+        shapes = [f"({shape})" for shape in dict.fromkeys(shapes) if shape]
+        at = f", at {some_of(shapes, 2)}" if shapes else ""
+        yield f"{_where([Subject(*doubt[:3]) for doubt in own])}{at}: {reason}"
+
+
+def _declined(found: Fingerprint, verbose: bool) -> list[str]:
+    reasons: dict[str, list[Subject]] = {}
+    for subject, reason in found.declined.items():
+        reasons.setdefault(reason, []).append(Subject(*subject))
+    if verbose or not found.probes:
+        return [f"{_where(own)}: {reason}" for reason, own in reasons.items()]
+    count = plural(len(found.declined), "combination")
+    return [f"{count} of op, scheme and dtype; --verbose says why"] if reasons else []

@@ -1,0 +1,119 @@
+"""Finding an engine's arithmetic from its outputs alone. See docs/fingerprint.md.
+
+A `study` of each op, scheme and dtype runs the probes of the op's `family`. A `search` finds the
+way that predicts their outputs, or else `room` is left. A `chart` tells which shapes have which.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import PurePath
+
+import numpy as np
+
+from opgauge import drafts
+from opgauge.arithmetics.model import Arithmetic
+from opgauge.checking.providers import DEFAULT_TIMEOUT, OutputProvider, choose_providers
+from opgauge.errors import UsageError
+from opgauge.fingerprinting import rules
+from opgauge.fingerprinting.bench import Bench
+from opgauge.fingerprinting.families import families
+from opgauge.fingerprinting.family import Subject
+from opgauge.fingerprinting.findings import Doubt, Finding, Fingerprint, Kernel
+from opgauge.fingerprinting.study import Study
+from opgauge.package.dtypes import METHOD_DTYPES
+from opgauge.record.selection import choose
+
+__all__ = ["Doubt", "Finding", "Fingerprint", "fingerprint"]
+
+
+def fingerprint(
+    *,
+    engine: str | None = None,
+    command: str | Sequence[str] | None = None,
+    engine_options: Mapping[str, str] | None = None,
+    ops: Sequence[str] | None = None,
+    schemes: Sequence[str] | None = None,
+    dtypes: Sequence[str] | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    verbose: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Fingerprint:
+    """Probe an engine or a command, which are given as to `check`, for its arithmetic.
+
+    `progress` is called with how many combinations of op, scheme and dtype are done, and of all.
+    """
+    if (engine is None) == (command is None) or not isinstance(engine, str | None):
+        raise UsageError("give either one engine or a command")
+    subjects = select(ops, schemes, dtypes)
+    options = engine_options or {}
+    (provider,) = choose_providers(engine or (), None, command, options, timeout, verbose)
+    with drafts.Runner(provider) as runner:
+        return probe(runner, subjects, progress or (lambda done, total: None))
+
+
+def select(
+    ops: Sequence[str] | None, schemes: Sequence[str] | None, dtypes: Sequence[str] | None
+) -> list[Subject]:
+    """Linears come first, since what they show helps with the others."""
+    known = sorted(families(), key=lambda op: (op != "linear", op))
+    names = choose("op", ops, known), choose("scheme", schemes, list(drafts.schemes()))
+    wanted = choose("dtype", dtypes, list(METHOD_DTYPES))
+    subjects = [
+        Subject(op, scheme, dtype)
+        for op, scheme in itertools.product(*names)
+        for dtype in drafts.dtypes_under(op, scheme)
+        if dtype in wanted
+    ]
+    if not subjects:
+        raise UsageError("no op has these schemes and dtypes; see 'opgauge list ops'")
+    return subjects
+
+
+def probe(
+    runner: drafts.Runner, subjects: Sequence[Subject], progress: Callable[[int, int], None]
+) -> Fingerprint:
+    bench, declined, done = Bench(runner, len(subjects)), {}, itertools.count(1)
+    kernels: list[Kernel] = []
+    doubts: list[Doubt] = []
+    progress(0, len(subjects))
+    with np.errstate(all="ignore"):
+        for _, package in itertools.groupby(subjects, lambda subject: subject[:2]):
+            studies = [Study(bench, subject) for subject in package]
+            requests = [study.first_requests() for study in studies]
+            answers = iter(bench.run(list(itertools.chain(*requests))))
+            for study, own in zip(studies, requests, strict=True):
+                study.finish([next(answers) for _ in own])
+                kernels, doubts = kernels + study.kernels, doubts + study.doubts
+                if study.declined is not None and not (study.kernels or study.doubts):
+                    declined[*study.subject,] = study.declined
+                progress(next(done), len(subjects))
+    provider = runner.provider
+    arithmetic = Arithmetic(_name(provider), rules.rules_of(kernels), _about(provider))
+    found = tuple(_findings(kernels)), tuple(doubts), declined
+    return Fingerprint(provider.name, arithmetic, *found, bench.probes, bench.is_brief)
+
+
+def _findings(kernels: Sequence[Kernel]) -> Iterator[Finding]:
+    for group, own in rules.alike(kernels):
+        words = "; ".join(rule.what for rule in rules.rules_for(group, own[0]))
+        sums_plainly = not any(way.under("accumulator") or way.room for way in own[0].ways)
+        if words and sums_plainly and all(map(_has_float_sums, own)):
+            words += "; sums in float32"
+        costs = [kernel.cost_db for kernel in own if kernel.cost_db is not None]
+        yield Finding(*group, rules.written(own[0].spans), words, max(costs, default=None))
+
+
+def _has_float_sums(kernel: Kernel) -> bool:
+    subject = kernel.subject
+    is_integer = subject.scheme == "int8" or any(map(subject.quantizes, kernel.ways))
+    return families()[subject.op].has_sums and not is_integer
+
+
+def _name(provider: OutputProvider) -> str:
+    """Without the folders of a user's file."""
+    return "".join(filter(str.isprintable, PurePath(provider.name).name))
+
+
+def _about(provider: OutputProvider) -> str:
+    facts = ", ".join(f"{key} {value}" for key, value in provider.description.items())
+    return "".join(filter(str.isprintable, f"Found by opgauge fingerprint, with {facts}"))

@@ -1,0 +1,86 @@
+"""`opgauge fingerprint` as users run it."""
+
+import re
+
+import pytest
+
+import opgauge
+from opgauge import UsageError
+from opgauge.catalog import ops
+from opgauge.fingerprinting.families import families
+from tests.support.devices import EXAMPLE, ROOT, compile_c, snippets
+
+SELECTION = ("--ops", "linear", "--schemes", "float", "--dtypes", "f32")
+
+
+def test_the_manuals_engine_gets_the_manuals_table_and_then_passes(tmp_path, cli, recorded):
+    page = (ROOT / "docs/fingerprint.md").read_text()
+    (tmp_path / "npu.py").write_text(snippets("fingerprint.md", "python")[0])
+    words, shown = re.search(
+        r"^opgauge (fingerprint .*?)\n```\s+```text\n(.*?)```", page, re.M | re.S
+    ).groups()
+    done = cli(*words.split())
+    assert (done.returncode, done.stdout) == (0, shown)
+
+    check = ("check", *recorded(["linear"], ["float"]), "--engine", "npu.py:Npu")
+    check += ("--methods", "odd*_f32")
+    assert cli(*check, "--arithmetic", "npu.toml").returncode == 0
+    assert cli(*check).returncode == 1
+
+
+def test_a_c_program_that_takes_one_op_is_probed_through_its_command(tmp_path):
+    source = (EXAMPLE / "engine.c").read_text()
+    scale = "(float)og_get(packing->scales, group)"
+    cut = "static float cut(float x) {\n  uint32_t b;\n  memcpy(&b, &x, 4);\n  b &= 0xFFFF0000u;\n"
+    cut += "  memcpy(&x, &b, 4);\n  return x;\n}\n\n/* A byte"
+    (tmp_path / "engine.c").write_text(
+        source.replace(scale, f"cut({scale})").replace("/* A byte", cut)
+    )
+    program = compile_c(tmp_path / "engine", tmp_path / "engine.c", "-lm")
+    found = opgauge.fingerprint(
+        command=[program, "{inputs:raw}", "{outputs}"],
+        ops=["linear", "relu"],
+        schemes=["float", "int4wo_g32"],
+        dtypes="f32",
+    )
+    (rule,) = found.arithmetic.rules
+    assert str(rule) == "f32 int4wo_g32 linear: stored scales rounded to bf16 toward zero"
+    assert found.declined["relu", "float", "f32"] == "only a lone linear"
+    assert found.doubts == ()
+
+
+def test_an_engine_that_runs_nothing_fails_and_leaves_the_file_alone(tmp_path, cli):
+    (tmp_path / "mine.toml").write_text("kept")
+    done = cli("fingerprint", "--command", "true", *SELECTION, "--out", "mine.toml")
+    assert (done.returncode, (tmp_path / "mine.toml").read_text()) == (1, "kept")
+    assert "the program wrote no outputs" in done.stdout
+
+
+def test_a_file_that_cannot_be_written_is_refused_at_once(cli):
+    done = cli("fingerprint", "--engine", "reference", "--out", "nowhere/mine.toml")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "can't write nowhere/mine.toml" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "either one engine or a command"),
+        ({"engine": ["torch", "reference"]}, "either one engine or a command"),
+        ({"engine": "reference", "ops": ["liner"]}, "did you mean 'linear'"),
+        ({"engine": "reference", "ops": "relu", "schemes": "w8a32"}, "no op has these"),
+    ],
+)
+def test_a_slip_gets_a_message(options, message):
+    with pytest.raises(UsageError, match=message):
+        opgauge.fingerprint(**options)
+
+
+def test_every_op_of_the_catalog_has_probes():
+    assert sorted(families()) == sorted(ops())
+
+
+def test_an_exact_engine_gets_no_rule_in_any_op():
+    found = opgauge.fingerprint(engine="reference", schemes=["float", "int8"], dtypes="f32")
+    assert (found.arithmetic.rules, found.doubts, found.declined) == ((), (), {})
+    assert {op for finding in found.findings for op in finding.ops} == set(families())
