@@ -14,7 +14,7 @@ def failing(recorded, engine, subject, *arithmetics):
     """For each arithmetic, among the catalog's small methods."""
     op, scheme, dtype = subject
     package = Package(*recorded([op], [scheme]))
-    outputs = outputs_of(engine, package, dtype, most=1 << 17)
+    outputs = outputs_of(engine, package, dtype, most=150_000)
     return [outside(package, outputs, arithmetic) for arithmetic in arithmetics]
 
 

@@ -35,7 +35,7 @@ PLACES = {
     "denominator": Place("the sum of exponentials", ("sum of exponentials",)),
     "inverse_denominator": Place("1 / the sum of exponentials", ("sum of exponentials",)),
     "row_sums": Place("each finished sum", ("row sums",)),
-    "inverse_count": Place("1 / count", ("divisor", "pool divisor")),
+    "inverse_count": Place("1 / count", ("divisor",)),
     "mean": Place("the mean", ("mean",)),
     "deviations": Place("deviations", ("deviations",)),
     "squares": Place("squares", ("squares",)),

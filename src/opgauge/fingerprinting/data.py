@@ -1,5 +1,6 @@
 """The numbers that probes are made of."""
 
+import math
 import zlib
 from enum import StrEnum
 
@@ -69,7 +70,7 @@ class Data:
     def channels(self, count: int, size: int) -> Array:
         """Weights."""
         if self.style is Style.RANDOM:
-            return self.normal(count, size) * (self.spread(count, 1) * size**-0.5)
+            return self.normal(count, size) * (self.spread(count, 1) / math.sqrt(size))
         if self.is_exact:
             return self.rng.choice([-2.0, -1.0, 1.0, 2.0], (count, size))
         values: Array = self.spread(count, size) * self.signs(count, size)

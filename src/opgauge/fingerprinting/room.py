@@ -44,9 +44,9 @@ def _gain_or_offset(part: Comparison, share: float) -> str | None:
     gain = _middle(off[sharp] / center[sharp])
     offset = _middle(off[unit <= np.quantile(unit, 0.25)])
     if excess(off - gain * center) < (1 - share) * excess(off):
-        return f"the outputs are {1 + gain:.7g} times the right ones"
+        return f"the outputs are about {1 + gain:.6g} times the right ones"
     if excess(off - offset) < (1 - share) * excess(off):
-        return f"the outputs are all {offset:+.3g} off"
+        return f"the outputs are about {offset:+.3g} off"
     return None
 
 

@@ -54,7 +54,7 @@ class Study:
         for probe in self.evidence.probes:
             if not self.evidence.ways_of(probe):
                 where = " far from 1" if "wide" in probe.sizes else ""
-                self._doubt(probe.sizes, room.plain_fault(probe) or _UNEXPLAINED + where)
+                self._doubt(probe.sizes, room.plain_fault(probe, PLAIN) or _UNEXPLAINED + where)
 
     def _run_survey(self) -> None:
         """An engine that is slow to build a method gets all of it only once in each family."""
