@@ -24,11 +24,15 @@ def start_family():
 
 for call in manifest["calls"]:
     method, file = manifest["methods"][call["method"]], outputs / call["outputs"][0]["file"]
-    (outputs / method["status_file"]).write_text("started")
+    if mood not in ("silent", "all_at_once"):
+        (outputs / method["status_file"]).write_text("started")
     x = struct.unpack("<80f", (inputs / call["inputs"][0]["file"]).read_bytes())
     y = struct.pack("<80f", *(-value for value in x))
     match mood if method["name"] == "b" else None:
-        case "exit":
+        case "all_at_once":  # as if it wrote nothing until its end
+            shutil.rmtree(outputs)
+            sys.exit(3)
+        case "exit" | "silent":
             sys.exit(3)
         case "signal":
             os.kill(os.getpid(), 15)
@@ -56,5 +60,9 @@ match mood:
                 file.unlink()
     case "exit_at_end":
         sys.exit(23)
+    case "leak" if any(method["name"] == "b" for method in manifest["methods"]):
+        sys.exit(3)
+    case "crowded" if len(manifest["methods"]) == 3:
+        sys.exit(3)
     case "leave":
         Path("pids").write_text(json.dumps([subprocess.Popen(["sleep", "600"]).pid]))

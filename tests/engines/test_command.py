@@ -68,13 +68,44 @@ def test_outputs_are_judged_and_the_rerun_command_works(package, cli):
 @pytest.mark.parametrize(
     ("mood", "how"), [("exit", "exited with status 3"), ("signal", "was killed by SIGTERM")]
 )
-def test_a_crash_touches_the_methods_that_it_left_unfinished(package, mood, how):
+def test_a_crash_costs_one_method(package, mood, how):
     a, b, c = run(package, moody(mood))
-    assert a == "outputs"
-    assert b[0] == f"error: the program {how} in this method"
-    assert c[0] == f"error: the program {how} before it got to this method"
-    assert b[-1] == c[-1] == "last complaint"
+    assert a == c == "outputs"
+    assert (b[0], b[-1]) == (f"error: the program {how} in this method", "last complaint")
     assert "first complaint" not in b
+
+
+@pytest.mark.parametrize(
+    ("mood", "where"),
+    [("silent", "in this method"), ("all_at_once", "in this method"), ("leak", "at its end")],
+)
+def test_the_culprit_is_found_in_a_program_that_does_not_name_it(package, mood, where):
+    a, b, c = run(package, moody(mood))
+    assert (a, b[0], c) == (
+        "outputs",
+        f"error: the program exited with status 3 {where}",
+        "outputs",
+    )
+
+
+def test_a_crash_that_no_method_causes_alone_is_still_reported(package):
+    firsts = {lines[0] for lines in run(package, moody("crowded"))}
+    assert firsts == {
+        "error: the program exited with status 3, though on none of its methods alone"
+    }
+
+
+def test_a_program_that_never_works_is_given_up(tmp_path):
+    package = negations(tmp_path / "p.ptn", [f"m{n}" for n in range(60)])
+    command = ["sh", "-c", 'echo >>"$0"; exit 1', tmp_path / "launches", "{inputs}"]
+    assert {r.verdict for r in opgauge.check(package, command=command).results} == {"error"}
+    assert (tmp_path / "launches").stat().st_size <= 16
+
+
+def test_a_program_with_its_methods_built_in_names_the_culprit_of_those_it_lost(package):
+    (folder,) = opgauge.export(package, "exported", format="raw")
+    *_, c = run(package, [*PROGRAM, folder, "{outputs}", "exit"])
+    assert c[0] == "error: the program exited with status 3 in b, before it got to this method"
 
 
 def test_a_failure_after_the_last_output_is_not_lost(package):

@@ -123,7 +123,7 @@ def test_the_functions_pass_their_arguments_on_unchanged(project):
             'CROSSCOMPILING_EMULATOR "emu;-L")\n'
             'opgauge_add_test(other PACKAGES a.ptn COMMAND harness [[it\'s "x" \\ y]] '
             'METHODS "*_f16" ARITHMETIC h100 '
-            "ALLOW ties-away EXPECT known.toml TIMEOUT 5 STRICT OPTIONS --json r.json)\n"
+            "ALLOW ties-away EXPECT known.toml TIMEOUT 5 STRICT HOSTILE OPTIONS --json r.json)\n"
         )
     found = '-Dopgauge_DIR="$(opgauge path cmake)" -DOPGAUGE_EXECUTABLE="$PWD/spy"'
     printed = shell(
@@ -135,7 +135,7 @@ def test_the_functions_pass_their_arguments_on_unchanged(project):
     assert (
         f'<check><a.ptn><--command><"emu" "-L" "{project}/build/harness" "it\'s \\"x\\" \\\\ y">'
         "<--methods=*_f16><--arithmetic=h100><--allow=ties-away><--expect=known.toml>"
-        "<--timeout=5><--strict><--json><r.json>"
+        "<--timeout=5><--strict><--hostile><--json><r.json>"
     ) in shell("ctest -V -R other", project / "build")
 
     packages.mkdir(parents=True)

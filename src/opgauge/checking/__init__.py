@@ -28,6 +28,7 @@ def check(
     timeout: float = DEFAULT_TIMEOUT,
     verbose: bool = False,
     progress: Progress | None = None,
+    hostile: bool = False,
 ) -> Report:
     """Judge each `engine`, the stored `outputs` or a `command` on packages or folders of them.
 
@@ -35,9 +36,11 @@ def check(
     `arithmetic` is the name of a built-in one or a TOML file, and `allow` adds causes to it.
     `methods` are globs. `expect` is a file of known verdicts. `shard` is (K, N), with K from 1.
     `timeout` is the seconds one method may take. `verbose` lets engines print. `progress` is
-    called with the methods done and their total.
+    called with the methods done and their total. `hostile` makes the engine's memory faults show.
     """
-    providers = choose_providers(engine, outputs, command, engine_options or {}, timeout, verbose)
+    providers = choose_providers(
+        engine, outputs, command, engine_options or {}, timeout, verbose, hostile
+    )
     checker = Checker(providers, rule, allow, expect, shard, arithmetic)
     return checker.check(find_packages(paths), methods, progress)
 
@@ -66,9 +69,12 @@ def run(
     verbose: bool = False,
     progress: Progress | None = None,
     on_recorded: Callable[[list[Recording]], None] | None = None,
+    hostile: bool = False,
 ) -> Report:
     """`generate` into the cache, then `check`. A package that can't be recorded is an `error`."""
-    providers = choose_providers(engine, None, command, engine_options or {}, timeout, verbose)
+    providers = choose_providers(
+        engine, None, command, engine_options or {}, timeout, verbose, hostile
+    )
     checker = Checker(providers, rule, allow, expect, shard, arithmetic)
     recordings = generate(
         cache_folder() / cache_key(dtypes, cases, suite, sources),

@@ -38,6 +38,7 @@ def choose_providers(
     options: Mapping[str, str],
     timeout: float,
     verbose: bool,
+    hostile: bool = False,
 ) -> dict[OutputProvider, list[str]]:
     """Each with the arguments that name it on a command line. None is started yet."""
     names = list(dict.fromkeys(as_list(engine)))
@@ -45,23 +46,20 @@ def choose_providers(
         raise UsageError("give either an engine, a folder of outputs or a command")
     if not 0 < timeout < 1e6:
         raise UsageError(f"the timeout must be a positive number of seconds, not {timeout}")
-    patience = [] if timeout == DEFAULT_TIMEOUT else ["--timeout", f"{timeout:g}"]
+    manner = [] if timeout == DEFAULT_TIMEOUT else ["--timeout", f"{timeout:g}"]
+    manner += ["--hostile"] if hostile else []
     providers: dict[OutputProvider, list[str]] = {}
     for name, own in _options_by_engine(names, options).items():
         pairs = [word for k, v in own.items() for word in ("--engine-option", f"{k}={v}")]
-        providers[IsolatedEngine(name, own, timeout, verbose)] = [
-            "--engine",
-            name,
-            *pairs,
-            *patience,
-        ]
+        isolated = IsolatedEngine(name, own, timeout, verbose, hostile)
+        providers[isolated] = ["--engine", name, *pairs, *manner]
     if outputs is not None:
-        providers[StoredOutputs(Path(outputs))] = ["--outputs", str(outputs)]
+        providers[StoredOutputs(Path(outputs), hostile)] = ["--outputs", str(outputs)]
     if command is not None:
         from opgauge.engines.running.command import CommandEngine
 
-        program = CommandEngine(command, timeout, verbose)
-        providers[program] = ["--command", program.text, *patience]
+        program = CommandEngine(command, timeout, verbose, hostile)
+        providers[program] = ["--command", program.text, *manner]
     return providers
 
 

@@ -129,6 +129,12 @@ def _add_checking(
         metavar="S",
         help="for one method, or with --command for one package (default: 60)",
     )
+    add(
+        "--hostile",
+        action=argparse.BooleanOptionalAction,
+        default=False,
+        help="dirty outputs, and misaligned and guarded buffers (default: only in a hunt)",
+    )
     _add_reporting(parser)
 
 
@@ -214,6 +220,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     export.add_argument("--out", required=True, metavar="DIR", help="the folder to write to")
     export.add_argument("--format", choices=["npy", "raw", "c"], default="npy", help="default: npy")
     _words(export, "--methods", "GLOB", "such as 'decode_*' or '*_f16' (default: all)")
+    export.add_argument("--hostile", action="store_true", help="for the C header's hostile harness")
 
     listing = command("list", "list ops, schemes, engines, causes, arithmetics or GPU devices")
     listing.add_argument("what", nargs="?", metavar="|".join(LISTABLE))

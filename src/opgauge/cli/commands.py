@@ -29,6 +29,7 @@ def _checking_options(arguments: Namespace) -> dict[str, Any]:
         "command": arguments.program,
         "engine_options": dict(arguments.engine_option),
         "allow": arguments.allow or (),
+        "hostile": arguments.hostile,
     }
 
 
@@ -93,7 +94,11 @@ def path_command(arguments: Namespace) -> bool:
 
 
 def export_command(arguments: Namespace) -> bool:
-    options = {"format": arguments.format, "methods": arguments.methods}
+    options = {
+        "format": arguments.format,
+        "methods": arguments.methods,
+        "hostile": arguments.hostile,
+    }
     for folder in opgauge.export(arguments.paths, arguments.out, **options):
         print(printable(str(folder)))
     return True

@@ -11,7 +11,7 @@ import numpy as np
 from opgauge.checking.providers import OutputProvider
 from opgauge.drafts.drafter import Draft
 from opgauge.engines.running.isolated import IsolatedEngine
-from opgauge.judge.observation import NoOutputs, Outcome
+from opgauge.judge.observation import Outcome
 from opgauge.package import Call, Package, SampleSet, write_package
 
 
@@ -59,19 +59,6 @@ class Runner:
                 yield from self._from_program(list(neighbours))
 
     def _from_program(self, drafts: Sequence[Draft]) -> list[Outcome]:
-        """A program that dies takes the methods after the culprit along, so they run again."""
-        outcomes = self._launch(drafts)
-        lost = [n for n, outcome in enumerate(outcomes) if _ended_the_program(outcome)]
-        if lost and len(drafts) > 1:
-            # If nothing came back, it writes its outputs at the end, and any may be the culprit.
-            cut = len(lost) // 2 if len(lost) == len(drafts) else 1
-            for part in filter(None, (lost[:cut], lost[cut:])):
-                again = self._from_program([drafts[n] for n in part])
-                for n, outcome in zip(part, again, strict=True):
-                    outcomes[n] = outcome
-        return outcomes
-
-    def _launch(self, drafts: Sequence[Draft]) -> list[Outcome]:
         names = [draft.method.name for draft in drafts]
         with tempfile.TemporaryDirectory(prefix="opgauge-") as folder:
             path = Path(folder, f"{drafts[0].package}.ptn")
@@ -79,10 +66,3 @@ class Runner:
             write_package(path, [draft.method for draft in drafts], {"golden": samples})
             found = self.provider.outcomes(Package(path), names, Path(folder, "0"), lambda: None)
             return [found[name] for name in names]
-
-
-def _ended_the_program(outcome: Outcome) -> bool:
-    """Or at least was not finished when the program crashed, hung or gave up."""
-    if not isinstance(outcome, NoOutputs):
-        return False
-    return outcome.verdict == "error" and outcome.reason.startswith("the program ")

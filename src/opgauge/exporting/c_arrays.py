@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 import numpy as np
@@ -31,6 +31,17 @@ _HEAD = f"""\
 #define ALIGNED
 #endif
 """
+
+_HARNESS = """
+#include "opgauge_hostile.h"
+
+static const og_method methods[{methods}];
+static og__method_state states[{methods}];
+static uint8_t room[OG__ROOM({tensors}, {size})];
+static og__harness harness = {{
+    .hook = {{og__hostile_call}}, .methods = methods, .states = states, .room = room}};
+"""
+_HOOK = object()  # stands for the harness's address, in a graph
 
 
 def _text(text: str | None) -> str:
@@ -73,6 +84,8 @@ def _list(c_type: str, items: Iterable[str], separator: str = ", ") -> str:
 
 
 def _value(value: Any, key: str | None = None) -> str:
+    if value is _HOOK:
+        return f'{{"{key}", OG_NONE, (const char *)&harness, 0, 0, 0, NULL}}'
     kind, text, number, integer, items = "NONE", None, 0.0, 0, list[str]()
     match value:
         case int():
@@ -135,6 +148,24 @@ def _call(call: Entry) -> str:
     return f"{{{place},\n{inputs},\n{outputs}}}"
 
 
+def _with_parts(tensors: Iterable[Entry]) -> Iterator[Entry]:
+    for tensor in tensors:
+        yield tensor
+        yield from filter(None, map(tensor.get("packed", {}).get, ("scales", "zero_points")))
+
+
+def _harness(methods: Sequence[Entry], calls: Sequence[Entry]) -> str:
+    """With room to copy the tensors of any one call, and its method's constants."""
+    each = [
+        list(
+            _with_parts([*methods[call["method"]]["constants"], *call["inputs"], *call["outputs"]])
+        )
+        for call in calls
+    ]
+    size = max(sum(map(_size, tensors)) for tensors in each)
+    return _HARNESS.format(methods=len(methods), tensors=max(map(len, each)), size=size)
+
+
 class CWriter:
     """Writes each array as it is stored, and last the tables that lead to them."""
 
@@ -155,6 +186,10 @@ class CWriter:
 
     def finish(self, manifest: Entry) -> None:
         methods, calls = manifest["methods"], manifest["calls"]
+        if manifest.get("hostile"):
+            self._stream.write(_harness(methods, calls))
+            first, *others = methods
+            methods = [first | {"graph": first["graph"] | {"og__hook": _HOOK}}, *others]
         room = max(1, *(_offsets(call["outputs"])[-1] for call in calls))
         method_rows, call_rows = ",\n".join(map(_method, methods)), ",\n".join(map(_call, calls))
         self._stream.write(

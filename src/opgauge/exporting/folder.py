@@ -17,7 +17,8 @@ from opgauge.package.selection import StrPath, find_packages, select_methods
 
 FORMATS = ("npy", "raw", "c")
 _MANIFEST, _TENSORS, _SOURCE, _HEADER = "manifest.json", "tensors", "package.c", "opgauge.h"
-_PARTS = (_TENSORS, _SOURCE, _HEADER)
+_HARNESS = "opgauge_hostile.h"
+_PARTS = (_TENSORS, _SOURCE, _HEADER, _HARNESS)
 
 
 def export(
@@ -26,11 +27,13 @@ def export(
     *,
     format: str = "npy",
     methods: str | Sequence[str] | None = None,
+    hostile: bool = False,
 ) -> list[Path]:
     """Write the graphs, constants and inputs of packages into `out`, and none of their outputs.
 
     `format` is "npy", "raw" or "c", and `methods` are globs. Returns a folder for each package
     that has such methods. An earlier export there is replaced, and other files are left alone.
+    With `hostile`, the C headers run the export in their hostile harness.
     """
     if format not in FORMATS:
         raise unknown_name("format", format, FORMATS)
@@ -42,14 +45,19 @@ def export(
         for folder in folders:
             _check_replaceable(folder)
         for folder, (path, names) in zip(folders, selected.items(), strict=True):
-            _replace(folder, Package(path), names, format)
+            _replace(folder, Package(path), names, format, hostile)
     except OSError as error:
         raise UsageError(f"can't export into {out}: {str(error.strerror).lower()}") from error
     return folders
 
 
 def write_export(
-    folder: Path, package: Package, methods: Sequence[str], format: str, salt: int = 0
+    folder: Path,
+    package: Package,
+    methods: Sequence[str],
+    format: str,
+    salt: int = 0,
+    hostile: bool = False,
 ) -> None:
     """Make the new `folder`. A `salt` gives the outputs names that no other export asks for."""
 
@@ -61,14 +69,15 @@ def write_export(
     folder.mkdir(parents=True)
     with blaming(package.path):
         if format == "c":
-            shutil.copyfile(Path(__file__).with_name("include") / _HEADER, folder / _HEADER)
+            for header in (_HEADER, _HARNESS) if hostile else (_HEADER,):
+                shutil.copyfile(Path(__file__).with_name("include") / header, folder / header)
             with (folder / _SOURCE).open("w", encoding="ascii") as stream:
                 writer = CWriter(stream)
-                content = manifest.build(package, methods, format, writer.store, salt)
+                content = manifest.build(package, methods, format, writer.store, salt, hostile)
                 writer.finish(content)
         else:
             (folder / _TENSORS).mkdir()
-            content = manifest.build(package, methods, format, store, salt)
+            content = manifest.build(package, methods, format, store, salt, hostile)
     (folder / _MANIFEST).write_text(manifest.as_text(content), encoding="ascii")
 
 
@@ -82,12 +91,14 @@ def _check_replaceable(folder: Path) -> None:
             raise UsageError(f"{folder / name} was not exported by opgauge; choose another --out")
 
 
-def _replace(folder: Path, package: Package, methods: Sequence[str], format: str) -> None:
+def _replace(
+    folder: Path, package: Package, methods: Sequence[str], format: str, hostile: bool
+) -> None:
     """Built aside and moved in, so that a failure leaves the earlier export as it was."""
     aside = folder / ".opgauge-partial"
     shutil.rmtree(aside, ignore_errors=True)  # a killed export's
     try:
-        write_export(aside / "new", package, methods, format)
+        write_export(aside / "new", package, methods, format, hostile=hostile)
         # In this order, a manifest never lies beside the tensors of another.
         for name in _PARTS:
             if os.path.lexists(folder / name):

@@ -22,7 +22,9 @@ Entry: TypeAlias = dict[str, Any]
 Store: TypeAlias = Callable[[str, Array], Entry]
 
 
-def build(package: Package, methods: Sequence[str], format: str, store: Store, salt: int) -> Entry:
+def build(
+    package: Package, methods: Sequence[str], format: str, store: Store, salt: int, hostile: bool
+) -> Entry:
     """The manifest for `methods`, and for any others that their samples call."""
     builder = _Builder(package, store, salt, ".npy" if format == "npy" else ".bin")
     for number in _samples(package, methods):
@@ -32,6 +34,7 @@ def build(package: Package, methods: Sequence[str], format: str, store: Store, s
         "generator": "opgauge",
         "version": VERSION,
         "format": format,
+        **({"hostile": True} if hostile else {}),
         "package": package.name,
         "methods": builder.methods,
         "calls": builder.calls,

@@ -14,14 +14,16 @@ from typing import NamedTuple
 
 from opgauge.errors import PackageError
 from opgauge.judge.observation import calls_of
-from opgauge.package import Package
+from opgauge.package import Method, Package
 from opgauge.package.dtypes import DType
 from opgauge.package.tensors import raw_bytes
 
 # <package>.<method>.<stamp>.<call>.<output>.npy or .bin, and <package>.<method>.<stamp>.status
+# The hostile harness adds <...>.<call>.<output>.<number>.<attempt>.bin
 RETURNED_FILE = re.compile(
     r"(?P<owner>[a-z0-9_-]+\.[a-z0-9_-]+)\.(?P<stamp>[0-9a-f]{8})"
-    r"\.(?:[0-9]+\.[0-9]+\.(?:npy|bin)|status)"
+    r"\.(?:(?P<call>[0-9]{1,9})\.(?P<output>[0-9]{1,9})\.(?:npy|bin|"
+    r"(?P<number>[0-9]{1,9})\.(?P<attempt>zeroed|alone|misaligned|at_end)\.bin)|status)"
 )
 _MAX_NAME = 64
 
@@ -64,9 +66,13 @@ class Request:
                 [RequestedOutput(key, y.dtype, y.shape, f"{number}.{k}") for k, (key, y) in pairs]
             )
 
+    @property
+    def method(self) -> Method:
+        return self._package.method(self._method)
+
     @cached_property
     def stamp(self) -> str:
-        method = self._package.method(self._method)
+        method = self.method
         graph = [
             [node.op, *(value for value in node.args.values() if isinstance(value, int | float))]
             for node in method.graph.nodes

@@ -1,12 +1,14 @@
 """What a device has sent back: `.npy` and `.bin` files, and logs that hold them as text."""
 
 import os
+import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from opgauge.errors import UsageError
-from opgauge.exporting import dump
+from opgauge.exporting import dump, hostile
 from opgauge.exporting.naming import RETURNED_FILE, Request, RequestedOutput
 from opgauge.exporting.tensor_files import BadOutput, decode_tensor, read_limit
 from opgauge.judge.observation import Outputs
@@ -37,6 +39,7 @@ class ReturnedFiles:
     def __init__(self) -> None:
         self._copies: defaultdict[str, dict[Path, _Copy]] = defaultdict(dict)  # by name
         self._stamps: defaultdict[str, set[str]] = defaultdict(set)  # by package and method
+        self._attempts: defaultdict[str, dict[str, re.Match[str]]] = defaultdict(dict)  # the same
 
     def add_folder(self, folder: Path) -> None:
         try:
@@ -55,6 +58,8 @@ class ReturnedFiles:
         if parts := RETURNED_FILE.fullmatch(copy.name):
             self._copies[copy.name][copy.path] = copy
             self._stamps[parts["owner"]].add(parts["stamp"])
+            if parts["attempt"]:
+                self._attempts[parts["owner"]][copy.name] = parts
 
     def outputs(self, request: Request) -> Outputs | None:
         """None if nothing came back for the method. Raises BadOutput if not all of it did."""
@@ -69,6 +74,30 @@ class ReturnedFiles:
         if status := self._only(request.status_file):
             _heed(status)
         return [[self._tensor(request, slot) for slot in call] for call in request.slots]
+
+    def last_attempt(self, request: Request) -> hostile.Attempt | None:
+        """The last that the hostile harness began. None if the method ran without one."""
+        try:
+            status = self._only(request.status_file)
+            return hostile.attempt_in(_text_of(status)) if status else None
+        except BadOutput:  # `outputs` reports it
+            return None
+
+    def other_outputs(self, request: Request) -> Iterator[hostile.OtherOutput]:
+        """Those of the hostile harness's later attempts, in the order they were made."""
+        own = [p for p in self._attempts[request.owner].values() if p["stamp"] == request.stamp]
+        for parts in sorted(own, key=lambda p: (int(p["call"]), int(p["number"]))):
+            call, output, number = (int(parts[field]) for field in ("call", "output", "number"))
+            if call >= len(request.slots) or output >= len(request.slots[call]):
+                raise BadOutput(f"damaged output: {parts[0]} was not asked for")
+            attempt, slot = hostile.Attempt(parts["attempt"]), request.slots[call][output]
+            if attempt.kind == "alone":  # they come after the zeroed one, which is number 0
+                buffers = dict(enumerate(hostile.buffers_of(request.method), 1))
+                attempt = hostile.Attempt("misaligned", buffers.get(number))
+            copy = self._only(parts[0])
+            assert copy is not None
+            values = decode_tensor(copy.name, copy.read(read_limit(slot)), slot)
+            yield hostile.OtherOutput(call, output, attempt, values)
 
     def _tensor(self, request: Request, slot: RequestedOutput) -> Array:
         copy = self._only(request.file(slot, ".npy"), request.file(slot, ".bin"))
@@ -85,14 +114,23 @@ class ReturnedFiles:
         return copies[0] if copies else None
 
 
+def _text_of(status: _Copy) -> str:
+    return " ".join(status.read(_MAX_STATUS).decode(errors="replace").split())
+
+
 def _heed(status: _Copy) -> None:
-    words = status.read(_MAX_STATUS).decode(errors="replace").split()
+    text = _text_of(status)
+    if fault := hostile.fault_in(text):
+        raise BadOutput(fault, "fail")
+    words = text.split()
     reason = " ".join(words[1:]) or "no reason given"
     match words:
         case ["unsupported", *_]:
             raise BadOutput(reason, "unsupported")
         case ["error", *_]:
             raise BadOutput(reason)
-        case ["started"] | []:  # a program that is killed may leave it empty
+        case (
+            ["started"] | ["started", "hostile", *_] | []
+        ):  # a program that is killed may leave it empty
             return
     raise BadOutput(f"damaged output: {status.name} says neither started, unsupported nor error")

@@ -20,7 +20,7 @@ from opgauge.record.selection import as_list, cache_key, source_list
 from opgauge.results import Result
 
 _RECORDING = ("ops", "schemes", "dtypes", "cases", "suite", "sources")
-_PROVIDING = ("engine", "command", "outputs", "engine_options", "timeout")
+_PROVIDING = ("engine", "command", "outputs", "engine_options", "timeout", "hostile")
 _CHECKING = (*_PROVIDING, "rule", "arithmetic", "allow", "expect")
 _KEYWORDS = (*_RECORDING, *_CHECKING, "methods", "strict")
 

@@ -8,21 +8,19 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from opgauge.engines.running.program import ProgramExit, run_program
+from opgauge.engines.running.command_run import CommandRun
+from opgauge.engines.running.program import run_program
+from opgauge.engines.running.restarting import Launch, Restarter
 from opgauge.engines.running.spool import Spool
-from opgauge.engines.running.stored import OutputsReader, requests
-from opgauge.errors import PackageError, UsageError, unknown_name
+from opgauge.engines.running.stored import NOT_HOSTILE, requests
+from opgauge.errors import UsageError, unknown_name
 from opgauge.exporting.folder import FORMATS, write_export
-from opgauge.exporting.naming import Request
-from opgauge.exporting.returned import ReturnedFiles
-from opgauge.judge.observation import NoOutputs, Outcome
+from opgauge.judge.observation import Outcome
 from opgauge.package import Package
-from opgauge.results import Verdict
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(outputs(?=\})|inputs)(?::(\w*))?\}")
 # Other braces belong to the program, but these can only be a slip.
 _SLIP = re.compile(r"(?<!\$)\{((in|out)(puts?)?(_?dir)?|package)(:\w+)?\}", re.IGNORECASE)
-_CLOCK_GRAIN_SECONDS = 2
 
 
 class CommandEngine:
@@ -30,8 +28,11 @@ class CommandEngine:
 
     name = "command"
 
-    def __init__(self, command: str | Sequence[str], timeout: float, verbose: bool) -> None:
+    def __init__(
+        self, command: str | Sequence[str], timeout: float, verbose: bool, hostile: bool = False
+    ) -> None:
         self._words, self._timeout, self._verbose = split_command(command), timeout, verbose
+        self._hostile = hostile
         self.text = command if isinstance(command, str) else " ".join(map(_quoted, self._words))
         self.description = {"program": self.text}
         self._format = _format_asked_for(self._words)
@@ -40,7 +41,7 @@ class CommandEngine:
             raise UsageError(f"can't run {self._words[0]}: {problem}")
 
     def start(self) -> None:
-        """The program is started for each package."""
+        """The program is started for each package, and again after a crash."""
 
     def close(self) -> None:
         """And has ended by the time `outcomes` does."""
@@ -48,37 +49,40 @@ class CommandEngine:
     def outcomes(
         self, package: Package, methods: Sequence[str], scratch: Path, on_method: Callable[[], None]
     ) -> Spool:
-        # Without {inputs}, the program has them from `opgauge export`, whose names have no salt.
-        salt = 1 + secrets.randbelow(2**32 - 1) if self._format else 0
         folder, spool = scratch.absolute().with_name(f"{scratch.name}-run"), Spool(scratch)
-        try:
-            run = self._run(folder, package, methods, salt)
-            unfinished, finished = False, []
-            for name, request in requests(package, methods, salt):
-                outcome = run.outcome(request)
-                spool.add(name, outcome)
-                unfinished |= isinstance(outcome, NoOutputs) and outcome.verdict == "error"
-                finished += [] if isinstance(outcome, NoOutputs) else [name]
+
+        def keep(name: str, outcome: Outcome) -> None:
+            if name not in spool:
                 on_method()
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-        if run.ending.trouble and not unfinished:  # as when a sanitizer reports at exit
-            late = run.failure("error", f"the program {run.ending.trouble} at its end")
-            for name in finished or methods:
-                spool.add(name, late)
+            if getattr(outcome, "note", None) == NOT_HOSTILE:
+                self.description["hostile"] = "ignored by the program"
+            spool.add(name, outcome)
+
+        def launch(names: Sequence[str]) -> Launch:
+            try:
+                return self._run(folder, package, names).collect(keep)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+        if self._format:
+            Restarter(launch, keep).run(methods)
+        else:  # its methods are built in, so it would only crash in the same place again
+            launch(methods)
         return spool
 
-    def _run(self, folder: Path, package: Package, methods: Sequence[str], salt: int) -> "_Run":
+    def _run(self, folder: Path, package: Package, methods: Sequence[str]) -> CommandRun:
+        # Without {inputs}, the program has them from `opgauge export`, whose names have no salt.
+        salt = 1 + secrets.randbelow(2**32 - 1) if self._format else 0
         (folder / "outputs").mkdir(parents=True)
         started = folder.stat().st_mtime
         if self._format:
-            write_export(folder / "inputs", package, methods, self._format, salt)
+            write_export(folder / "inputs", package, methods, self._format, salt, self._hostile)
         words = [_PLACEHOLDER.sub(lambda found: str(folder / found[1]), w) for w in self._words]
         slots = [s for _, r in requests(package, methods) for call in r.slots for s in call]
         # Enough for a dump in hexadecimal with a prefix on each line, and no flood.
-        room = (64 << 20) + 8 * sum(slot.size for slot in slots)
+        room = (64 << 20) + 8 * sum(slot.size for slot in slots) * (4 if self._hostile else 1)
         ending = run_program(words, self._timeout, folder, room, self._verbose)
-        return _Run(folder, package, ending, started)
+        return CommandRun(folder, package, methods, salt, self._hostile, ending, started)
 
 
 def split_command(command: str | Sequence[str]) -> list[str]:
@@ -107,42 +111,3 @@ def _format_asked_for(words: Sequence[str]) -> str | None:
     if len(formats) > 1:
         raise UsageError(f"the command asks for its inputs as {' and '.join(sorted(formats))}")
     return next(iter(formats), None)
-
-
-class _Run:
-    """What one run of the program has left."""
-
-    def __init__(self, folder: Path, package: Package, ending: ProgramExit, started: float) -> None:
-        returned = ReturnedFiles()
-        # What it printed, and what it wrote.
-        for place in filter(Path.is_dir, [folder, folder / "outputs"]):
-            returned.add_folder(place)
-        self._reader = OutputsReader(folder / "outputs", package, returned)
-        self.ending, self._started = ending, started
-
-    def outcome(self, request: Request) -> Outcome:
-        outcome, trouble = self._read(request), self.ending.trouble
-        if outcome is None and trouble:
-            return self.failure("error", f"the program {trouble} before it got to this method")
-        if outcome is None:
-            return NoOutputs("unsupported", "the program wrote no outputs for it")
-        if not isinstance(outcome, NoOutputs) or outcome.verdict == "unsupported":
-            return outcome
-        if trouble and outcome.verdict == "error":
-            return self.failure("error", f"the program {trouble} in this method", outcome.reason)
-        return self.failure(outcome.verdict, outcome.reason)
-
-    def failure(self, verdict: Verdict, *problem: str) -> NoOutputs:
-        return NoOutputs(verdict, "\n".join([*problem, *self.ending.last_lines]))
-
-    def _read(self, request: Request) -> Outcome | None:
-        # A safetensors file has no stamp in its name, so its age is all there is to go by.
-        path = self._reader.path
-        if os.path.isfile(path) and path.stat().st_mtime < self._started - _CLOCK_GRAIN_SECONDS:
-            return NoOutputs("error", f"stale output: {path.name} is older than this run")
-        try:
-            return self._reader.outcome(request)
-        except PackageError as error:
-            if error.path != path:
-                raise
-            return NoOutputs("error", f"damaged output: {str(error).replace(str(path), path.name)}")

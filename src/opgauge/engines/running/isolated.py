@@ -22,11 +22,16 @@ class IsolatedEngine:
     """Starts a worker when one is needed, and another after each crash or hang."""
 
     def __init__(
-        self, name: str, options: Mapping[str, str], timeout: float, verbose: bool
+        self,
+        name: str,
+        options: Mapping[str, str],
+        timeout: float,
+        verbose: bool,
+        hostile: bool = False,
     ) -> None:
         self.name, engine = labelled(name)
         self._target, self._options = locate(engine), dict(options)
-        self._timeout, self._verbose = timeout, verbose
+        self._timeout, self._verbose, self._hostile = timeout, verbose, hostile
         self._worker: Child | None = None
         self.description: dict[str, str] = {}
         self.prepares = False  # whether it has the method `prepare`; known once it has started
@@ -35,7 +40,7 @@ class IsolatedEngine:
         if self._worker is None:
             self._worker = Child("opgauge.engines.running.worker", {}, self._verbose)
             search_path = [*sys.path, os.getcwd()]
-            self._worker.send((self.name, self._target, self._options, search_path))
+            self._worker.send((self.name, self._target, self._options, search_path, self._hostile))
             try:
                 description, self.prepares = self._receive(max(self._timeout, _START_SECONDS))
                 self.description |= describe_cpu() | description

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import selectors
 import subprocess
 import sys
@@ -15,13 +16,17 @@ from opgauge.errors import UsageError
 from opgauge.exporting import dump
 from opgauge.processes import ProcessGroup, describe_exit
 
-_TAIL_BYTES, _TAIL_LINES = 1000, 10
+_TAIL_BYTES, _TAIL_LINES, _AFTER_A_REPORT = 1000, 10, 3
 _POLL_SECONDS, _DRAIN_SECONDS = 0.05, 2.0
+# A sanitizer's report starts with what matters, and ends with a page of shadow bytes.
+_REPORT = re.compile(rb"(?:ERROR|WARNING): \w+Sanitizer|: runtime error: ")
+_TELLING = (rb"(?:READ|WRITE|Read|Write) of size|caused by a", rb"^\s*#0 ", rb"^SUMMARY: ")
 
 
 class ProgramExit(NamedTuple):
     trouble: str | None  # such as "exited with status 3"
-    last_lines: list[str]  # of its error output
+    last_lines: list[str]  # of its error output, or the heart of a sanitizer's report
+    timed_out: bool
 
 
 class _Channel:
@@ -30,6 +35,7 @@ class _Channel:
     def __init__(self, log: IO[bytes], room: int, verbose: bool) -> None:
         self._log, self._room, self._verbose = log, room, verbose
         self._unfinished = self._tail = b""
+        self._report: dict[int, bytes] = {}  # the latest one's first line, and its telling ones
 
     def feed(self, chunk: bytes) -> None:
         text = self._unfinished + chunk
@@ -41,13 +47,26 @@ class _Channel:
             self._room -= self._log.write(marked[: self._room])
             text = b"".join(line for line in lines if dump.MARKER not in line)
         self._tail = (self._tail + text)[-_TAIL_BYTES:]
+        if self._report or _REPORT.search(text):
+            self._note_report(text)
         if self._verbose:
             sys.stderr.write(text.decode(errors="replace"))
 
+    def _note_report(self, text: bytes) -> None:
+        for line in text.splitlines():
+            if _REPORT.search(line):
+                self._report = {-1: line[:_TAIL_BYTES]}
+            for rank, pattern in enumerate(_TELLING if self._report else ()):
+                if re.search(pattern, line):
+                    self._report.setdefault(rank, line[:_TAIL_BYTES])
+
     def last_lines(self) -> list[str]:
         self.feed(b"")
-        lines = self._tail.decode(errors="replace").expandtabs().splitlines()
-        return [line.rstrip() for line in lines if line.strip()][-_TAIL_LINES:]
+        tail = [line for line in self._tail.splitlines() if line.strip()][-_TAIL_LINES:]
+        report = list(self._report.values())
+        if len(report) == 1:  # a line of UBSan's, after which the program may have gone on
+            report += [line for line in tail[-_AFTER_A_REPORT:] if line not in report[0]]
+        return [line.decode(errors="replace").expandtabs().rstrip() for line in report or tail]
 
 
 def run_program(
@@ -76,7 +95,8 @@ def run_program(
             pass
         printed = stdout.last_lines()  # an emulator or a remote shell may have no other stream
         trouble = f"timed out after {timeout:g} s" if status is None else describe_exit(status)
-        return ProgramExit(None if status == 0 else trouble, stderr.last_lines() or printed)
+        lines = stderr.last_lines() or printed
+        return ProgramExit(None if status == 0 else trouble, lines, status is None)
 
 
 def _start(arguments: Sequence[str]) -> ProcessGroup:

@@ -25,6 +25,9 @@ class Spool(Mapping[str, Outcome]):
             outcome: Outcome = pickle.load(stream)  # written by `add`, in a private folder
         return outcome
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._offsets
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._offsets)
 

@@ -4,24 +4,27 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from opgauge.engines.running.attempts import worst_attempt
 from opgauge.engines.running.spool import Spool
 from opgauge.errors import UsageError
 from opgauge.exporting.naming import Request
 from opgauge.exporting.returned import ReturnedFiles
 from opgauge.exporting.tensor_files import BadOutput, check_shape
-from opgauge.judge.observation import NoOutputs, Outcome, Outputs
+from opgauge.judge.observation import NoOutputs, NotedOutputs, Outcome, Outputs
 from opgauge.package import Package
 from opgauge.package.reader import blaming
 from opgauge.package.tensors import MappedFile, Tensors
+
+NOT_HOSTILE = "--hostile had no effect: it needs an export with it, run by this release's C header"
 
 
 class StoredOutputs:
     name = "outputs"
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, hostile: bool = False) -> None:
         if not folder.is_dir():
             raise UsageError(f"{folder}: no such folder of outputs")
-        self._folder, self._returned = folder, ReturnedFiles()
+        self._folder, self._returned, self._hostile = folder, ReturnedFiles(), hostile
         self.description = {"folder": str(folder)}
         self._returned.add_folder(folder)
 
@@ -37,7 +40,8 @@ class StoredOutputs:
         own = self._folder / package.name
         if os.path.isdir(own) and package.name.strip("."):
             self._returned.add_folder(own)
-        spool, reader = Spool(scratch), OutputsReader(self._folder, package, self._returned)
+        spool = Spool(scratch)
+        reader = OutputsReader(self._folder, package, self._returned, self._hostile)
         absent = NoOutputs("unsupported", "the folder has no outputs for it")
         for name, request in requests(package, methods):
             outcome = reader.outcome(request)
@@ -59,7 +63,10 @@ def requests(
 class OutputsReader:
     """One package's outputs, from `<package stem>.safetensors` or from a file for each tensor."""
 
-    def __init__(self, folder: Path, package: Package, returned: ReturnedFiles) -> None:
+    def __init__(
+        self, folder: Path, package: Package, returned: ReturnedFiles, hostile: bool
+    ) -> None:
+        self._package, self._hostile = package, hostile
         self.path, self._returned = folder / f"{package.name}.safetensors", returned
         self._content: tuple[MappedFile, Tensors] | None = None
 
@@ -69,9 +76,17 @@ class OutputsReader:
             loose, together = self._returned.outputs(request), self._from_safetensors(request)
             if loose is not None and together is not None:
                 raise BadOutput(f"ambiguous output: both {self.path.name} and other files have it")
+            if loose is not None and self._returned.last_attempt(request):
+                others = list(self._returned.other_outputs(request))
+                with blaming(self._package.path):
+                    return worst_attempt(self._package, request.method.name, loose, others)
         except BadOutput as bad:
             return NoOutputs(bad.verdict, str(bad))
-        return together if loose is None else loose
+        outputs = together if loose is None else loose
+        if outputs is not None and self._hostile:
+            outputs = NotedOutputs(outputs)
+            outputs.note = NOT_HOSTILE
+        return outputs
 
     def _from_safetensors(self, request: Request) -> Outputs | None:
         if not os.path.isfile(self.path):

@@ -12,6 +12,7 @@ import numpy as np
 
 from opgauge.engines.protocol import Engine, Kernel
 from opgauge.engines.registry import create
+from opgauge.engines.running.hostile_arrays import HostileEngine, MemoryFault
 from opgauge.errors import OpgaugeError, PackageError, Unsupported, one_line
 from opgauge.judge.observation import NoOutputs, NotedOutputs, Outcome
 from opgauge.package import Method, Package
@@ -106,6 +107,8 @@ def _outcome(run: Callable[[], Outcome]) -> Outcome | PackageError:
         return run()
     except PackageError as error:
         return error
+    except MemoryFault as fault:
+        return NoOutputs("fail", str(fault))
     except Unsupported as reason:
         return NoOutputs("unsupported", one_line(reason) or "no reason given")
     except Exception as error:
@@ -116,7 +119,7 @@ def _outcome(run: Callable[[], Outcome]) -> Outcome | PackageError:
 
 def main() -> None:
     parent = Parent()
-    name, target, options, search_path = parent.receive()
+    name, target, options, search_path, hostile = parent.receive()
     sys.path[:] = dict.fromkeys(search_path)
     gc.disable()  # importing torch makes a million objects and no garbage
     try:
@@ -130,7 +133,7 @@ def main() -> None:
     gc.enable()
     description = {str(key): str(value) for key, value in description.items()}
     parent.send((description, hasattr(engine, "prepare")))
-    package = None
+    package, engine = None, HostileEngine(engine) if hostile else engine
     while True:
         match parent.receive():
             case Path() as path, names:

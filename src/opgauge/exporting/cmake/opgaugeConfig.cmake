@@ -80,16 +80,19 @@ endfunction()
 
 # opgauge_add_test(<name> PACKAGES <target or path>... COMMAND <target or program> [<argument>...]
 #                  [METHODS ...] [ARITHMETIC <name or file>] [ALLOW ...] [EXPECT <file>]
-#                  [TIMEOUT <s>] [STRICT] [OPTIONS ...])
+#                  [TIMEOUT <s>] [STRICT] [HOSTILE] [OPTIONS ...])
 function(opgauge_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg
-    "STRICT" "ARITHMETIC;EXPECT;TIMEOUT" "PACKAGES;COMMAND;METHODS;ALLOW;OPTIONS")
+    "STRICT;HOSTILE" "ARITHMETIC;EXPECT;TIMEOUT" "PACKAGES;COMMAND;METHODS;ALLOW;OPTIONS")
   _opgauge_begin(opgauge_add_test METHODS ARITHMETIC ALLOW EXPECT TIMEOUT)
   if(NOT DEFINED arg_PACKAGES OR NOT DEFINED arg_COMMAND)
     message(FATAL_ERROR "opgauge_add_test: give PACKAGES and COMMAND")
   endif()
   if(arg_STRICT)
     list(APPEND words --strict)
+  endif()
+  if(arg_HOSTILE)
+    list(APPEND words --hostile)
   endif()
 
   set(paths)

@@ -13,6 +13,17 @@
 
 #define OG_VERSION 1 /* of the export */
 
+/* What your kernels may count on even under --hostile. Define them before you include this. */
+#ifndef OG_ALIGNMENT
+#define OG_ALIGNMENT 1 /* every buffer starts at a multiple of this, and of its element's size */
+#endif
+#ifndef OG_READ_SLACK
+#define OG_READ_SLACK 0 /* so many bytes after a buffer may be read */
+#endif
+#if OG_ALIGNMENT < 1 || 64 % OG_ALIGNMENT || OG_READ_SLACK < 0 || OG_READ_SLACK > 128
+#error "OG_ALIGNMENT must be a power of two up to 64, and OG_READ_SLACK at most 128"
+#endif
+
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "opgauge's files are little-endian"
 #endif
@@ -207,6 +218,11 @@ static inline void og_set(const og_tensor *t, size_t i, double x) {
 
 typedef void og_put_char(char c);
 
+struct og__runner;
+typedef struct og__hook { /* calls the kernel in the runner's place: see opgauge_hostile.h */
+  og_status (*call)(struct og__hook *, const struct og__runner *, const og_call *);
+} og__hook;
+
 typedef struct og__runner {
   og_kernel *kernel;
   void (*send)(const struct og__runner *, const char *file, const char *head, const void *, size_t);
@@ -214,6 +230,8 @@ typedef struct og__runner {
   const char *folder;
   const og_method *stopped; /* the method that the kernel last declined or failed, and how */
   og_status status;
+  og__hook *hook;
+  size_t alignment, read_slack;
 } og__runner;
 
 static inline void og__run_call(og__runner *r, const og_call *call) {
@@ -225,7 +243,7 @@ static inline void og__run_call(og__runner *r, const og_call *call) {
     if (call->number == 0) r->send(r, method->status_file, "started", "", 0);
     for (size_t i = 0; i < call->output_count; i++)
       memset(call->outputs[i].data, 0, call->outputs[i].size);
-    r->status = r->kernel(call);
+    r->status = r->hook ? r->hook->call(r->hook, r, call) : r->kernel(call);
   }
   r->stopped = r->status.verdict ? method : NULL;
   const char *reason = r->status.reason ? r->status.reason : "";
@@ -265,7 +283,11 @@ static inline void og__print(const og__runner *r, const char *file, const char *
 
 /* Make every call of a package, and print the outputs through `put` for `opgauge check`. */
 static inline void og_run_arrays(const og_package *package, og_kernel *kernel, og_put_char *put) {
-  og__runner runner = {kernel, og__print, put, NULL, NULL, {NULL, NULL}};
+  og__runner runner = {kernel, og__print, put, NULL, NULL, {NULL, NULL},
+                       NULL, OG_ALIGNMENT, OG_READ_SLACK};
+  /* A hostile export brings its harness in a graph, so that og_package is the same for all. */
+  if (package->method_count)
+    runner.hook = (og__hook *)(uintptr_t)og_field(package->methods->graph, "og__hook")->text;
   for (size_t i = 0; i < package->call_count; i++) og__run_call(&runner, &package->calls[i]);
 }
 

@@ -12,6 +12,8 @@
 #include <stdlib.h>
 
 #include "opgauge.h"
+#include "opgauge_guards.h"
+#include "opgauge_hostile.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -195,6 +197,60 @@ static inline void og__run_entry(og__runner *runner, const og_method *method, co
   og__free_tensors(call.outputs, out->count);
 }
 
+/* ---- The memory of a hostile export's harness ---- */
+
+static inline void og__obtain(og__buffer *b, size_t size) {
+#ifdef OG__HAS_GUARDS
+  og__map(b, size);
+  og__require(b->start != NULL, "out of", "memory");
+#else
+  b->block = og__zeros(size + OG__LINE, 1);
+  b->start = (uint8_t *)b->block + (OG__LINE - (uintptr_t)b->block % OG__LINE);
+  b->end = b->start + size;
+#endif
+}
+
+static inline void og__release(og__buffer *b) {
+#ifdef OG__HAS_GUARDS
+  og__unmap(b);
+#else
+  free(b->block);
+#endif
+}
+
+static inline size_t og__longest(const og_value *entries, const char *list) {
+  size_t longest = 0;
+  for (size_t i = 0; i < entries->count; i++) {
+    size_t count = og_field(&entries->items[i], list)->count;
+    if (count > longest) longest = count;
+  }
+  return longest;
+}
+
+static inline og__harness *og__start_harness(const og_value *manifest, const og_method *methods) {
+  const og_value *entries = og_field(manifest, "methods"), *calls = og_field(manifest, "calls");
+  size_t tensors = og__longest(entries, "constants") + og__longest(calls, "inputs") +
+                   og__longest(calls, "outputs");
+  og__harness *h = (og__harness *)og__zeros(1, sizeof *h);
+  h->hook.call = og__hostile_call, h->methods = methods;
+  h->states = (og__method_state *)og__zeros(entries->count, sizeof *h->states);
+  h->room = (uint8_t *)og__zeros(3 * tensors + 1, OG__TABLE_BYTES); /* a packed one is three */
+  h->obtain = og__obtain, h->release = og__release;
+#ifdef OG__HAS_GUARDS
+  h->has_guards = 1;
+  og__watch_guards(h);
+#endif
+  return h;
+}
+
+static inline void og__end_harness(og__harness *h) {
+#ifdef OG__HAS_GUARDS
+  og__stop_watching();
+#endif
+  og__unload(h);
+  free(h->states), free(h->room), free(h);
+}
+
 /* Make every call of the export in the folder `inputs`, and write into the folder `outputs`.
  * If a file can't be read or written, it says so and exits with status 2. */
 static inline void og_run_files(const char *inputs, const char *outputs, og_kernel *kernel) {
@@ -212,12 +268,16 @@ static inline void og_run_files(const char *inputs, const char *outputs, og_kern
 
   const og_value *entries = og_field(&manifest, "methods"), *calls = og_field(&manifest, "calls");
   og_method *methods = (og_method *)og__zeros(entries->count, sizeof *methods), *loaded = NULL;
-  og__runner runner = {kernel, og__write, NULL, outputs, NULL, {NULL, NULL}};
+  og__harness *harness =
+      og_field(&manifest, "hostile")->integer ? og__start_harness(&manifest, methods) : NULL;
+  og__runner runner = {kernel, og__write, NULL, outputs, NULL, {NULL, NULL},
+                       harness ? &harness->hook : NULL, OG_ALIGNMENT, OG_READ_SLACK};
   for (size_t i = 0; i < calls->count; i++) {
     size_t index = (size_t)og_field(&calls->items[i], "method")->integer;
     og__expect(index < entries->count);
     if (loaded != &methods[index]) {
       const og_value *entry = &entries->items[index], *constants = og_field(entry, "constants");
+      if (harness) og__unload(harness);
       if (loaded) og__free_tensors(loaded->constants, loaded->constant_count);
       loaded = &methods[index];
       loaded->name = og__text(entry, "name"), loaded->status_file = og__text(entry, "status_file");
@@ -226,6 +286,7 @@ static inline void og_run_files(const char *inputs, const char *outputs, og_kern
     }
     og__run_entry(&runner, loaded, &calls->items[i], inputs);
   }
+  if (harness) og__end_harness(harness);
   if (loaded) og__free_tensors(loaded->constants, loaded->constant_count);
   og__free_items(&manifest);
   free(methods), free(text);
