@@ -6,6 +6,7 @@ The names below load on first use, so that importing opgauge, or asking for `--h
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from opgauge import errors
 from opgauge.errors import (
     MissingDependencyError,
     OpgaugeError,
@@ -88,4 +89,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'opgauge' has no attribute {name!r}")
+    if name == "assert_correct":
+        errors.require_full_install(name, "torch")
     return getattr(importlib.import_module(f"opgauge.{_HOMES[name]}"), name)

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
+_NOT_IN_LIGHT = ("torch", "torchao", "wgpu")
+
 
 class OpgaugeError(Exception):
     """The base of every error below."""
@@ -52,8 +54,30 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
             )
 
 
+def left_out(error: BaseException) -> MissingDependencyError | None:
+    """What to raise instead, if `error` comes of importing what the light install leaves out."""
+    module = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+    is_absent = module in _NOT_IN_LIGHT and find_spec(module) is None
+    return _needs_full_install("this", module) if is_absent else None
+
+
+def require_full_install(purpose: str, *modules: str) -> None:
+    """Raise unless `modules` can be found. Imports none of them."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise _needs_full_install(purpose, module)
+
+
+def _needs_full_install(purpose: str, module: str) -> MissingDependencyError:
+    return MissingDependencyError(
+        f"{purpose} needs {module}, which the light install leaves out; "
+        "in opgauge's checkout, run: pip install ."
+    )
+
+
 def one_line(error: BaseException, limit: int = 300) -> str:
     """An exception as a single line, with its type unless it is one of ours."""
+    error = left_out(error) or error
     text = " ".join(str(error).split())
     if not isinstance(error, OpgaugeError):
         text = f"{type(error).__name__}: {text}".rstrip(": ")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from opgauge.cli.arguments import parse
-from opgauge.errors import OpgaugeError, one_line
+from opgauge.errors import OpgaugeError, left_out, one_line
 
 PASSED, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
@@ -29,6 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return FAILED
     except OpgaugeError as error:
         message = one_line(error, limit=600)
+    except ModuleNotFoundError as error:
+        if not left_out(error):
+            raise
+        message = one_line(error)
     except OSError as error:
         message = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
     from opgauge.report.text import printable

@@ -132,7 +132,7 @@ def _add_checking(
     add(
         "--hostile",
         action=argparse.BooleanOptionalAction,
-        default=False,
+        default=bool(parser.get_default("hostile")),
         help="dirty outputs, and misaligned and guarded buffers (default: only in a hunt)",
     )
     _add_reporting(parser)

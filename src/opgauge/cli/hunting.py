@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser, words: Callable[..., None]) -> None:
     add("--seed", type=int, metavar="N", help="with --trials, repeats a hunt (default: a new one)")
     add("--stop-after", type=int, metavar="N", help="end the hunt at so many findings")
     add("--out", default="found", metavar="DIR", help="where to save findings (default: found)")
-    parser.set_defaults(methods=None)
+    parser.set_defaults(methods=None, hostile=True)
 
 
 def options(arguments: Namespace) -> dict[str, Any]:

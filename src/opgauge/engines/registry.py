@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from opgauge.discovery import named
 from opgauge.engines.protocol import Engine
-from opgauge.errors import OpgaugeError, UsageError, one_line, require_extra, unknown_name
+from opgauge.errors import OpgaugeError, UsageError, left_out, one_line, require_extra, unknown_name
 
 ENTRY_POINT_GROUP = "opgauge.engines"
 
@@ -110,6 +110,7 @@ def create(name: str, target: str, options: Mapping[str, str]) -> Engine:
         elif options:
             raise UsageError("it takes no options")
     except Exception as error:
+        error = left_out(error) or error
         kind = type(error) if isinstance(error, OpgaugeError) else UsageError
         raise kind(f"can't start the engine {name}: {one_line(error)}") from error
     if not callable(getattr(engine, "load", None)):

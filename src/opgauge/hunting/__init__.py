@@ -50,6 +50,7 @@ def hunt(
     shard: tuple[int, int] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     verbose: bool = False,
+    hostile: bool = True,
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
     """Try generated cases on each `engine`, or on a `command`. Each finding is one result.
@@ -60,7 +61,9 @@ def hunt(
     each finding. `progress` is called with the trials and the findings so far. The other
     arguments are those of `check`.
     """
-    providers = choose_providers(engine, None, command, engine_options or {}, timeout, verbose)
+    providers = choose_providers(
+        engine, None, command, engine_options or {}, timeout, verbose, hostile
+    )
     if rule == "ratio":
         raise UsageError("a hunt has no PyTorch results for the ratio rule; it uses the bound rule")
     checker = Checker(providers, rule, allow, expect, shard, arithmetic)

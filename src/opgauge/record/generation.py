@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opgauge.catalog.sources import Source
-from opgauge.errors import PackageError, UsageError, require_extra
+from opgauge.errors import PackageError, UsageError, require_extra, require_full_install
 from opgauge.files import remove_partial_files
 from opgauge.package import Package
 from opgauge.package.dtypes import METHOD_DTYPES
@@ -76,6 +76,7 @@ def generate(
     """
     if (jobs is not None and jobs < 1) or (memory_budget_gb is not None and memory_budget_gb <= 0):
         raise UsageError("the number of jobs and the memory budget must be positive")
+    require_full_install("recording", "torch", "torchao")
     if suite:
         require_extra("executorch", "--suite", "executorch", "pytest")
     globs = ["*"] if cases is None else sorted(set(as_list(cases)))

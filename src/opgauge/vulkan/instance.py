@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from ctypes import py_object, pythonapi
 from typing import Any
 
-from opgauge.errors import MissingDependencyError, UsageError
+from opgauge.errors import MissingDependencyError, UsageError, require_full_install
 
 BACKENDS = {"vulkan": "Vulkan", "metal": "Metal", "dx12": "DX12", "gl": "GL"}  # ours: wgpu's
 
@@ -29,6 +29,7 @@ class Instance:
 
     def __init__(self, backend: str, validation: bool) -> None:
         global _owner_pid
+        require_full_install("a GPU device", "wgpu")
         import wgpu  # on use: it takes half a second
         from wgpu.backends.wgpu_native.extras import set_instance_extras
 
