@@ -3,6 +3,7 @@
     python -m benchmarks.hunt field|planted|honest|speed [--help]
 
 Times are CPU seconds of the hunt and its engine together. docs/hunting.md has the results.
+`planted` and `honest` can be ended with Ctrl-C, and then count what they have done.
 """
 
 import argparse
@@ -103,30 +104,36 @@ def plain_test_finds(number, seconds):
     return False
 
 
+def marks_of(number):
+    """What a hunt achieves on that planted fault, and its seconds."""
+    plant, start = Plant.numbered(number), cpu()
+    report = opgauge.hunt(
+        engine="tests.support.planted:Planted",
+        engine_options={"number": str(number)},
+        ops=plant.op,
+        trials=_RUNNING_OUT,
+        seed=number,
+        stop_after=1,
+    )
+    seconds, found = cpu() - start, next(iter(report.results), None)
+    sizes = found and {axis: size for axis, size in found.sizes.items() if axis != "B"}
+    stated = bool(found and found.trigger)
+    marks = {"found": bool(found), "smallest": sizes == plant.smallest()}
+    marks["true trigger"] = stated and plant.is_trigger(found.trigger)
+    marks["all three"] = all(marks.values())
+    if not marks["all three"]:
+        print(number, plant, found and found.details[0], flush=True)
+    marks["false trigger"] = stated and not marks["true trigger"]
+    return marks | {"found by plain random shapes": plain_test_finds(number, seconds)}, seconds
+
+
 def planted(options):
     counts, times = Counter(), []
-    for number in range(options.first, options.first + options.count):
-        plant, start = Plant.numbered(number), cpu()
-        report = opgauge.hunt(
-            engine="tests.support.planted:Planted",
-            engine_options={"number": str(number)},
-            ops=plant.op,
-            trials=_RUNNING_OUT,
-            seed=number,
-            stop_after=1,
-        )
-        times.append(cpu() - start)
-        marks = {"found": False, "smallest": False, "true trigger": False}
-        for result in report.results:
-            sizes = {axis: size for axis, size in result.sizes.items() if axis != "B"}
-            true = bool(result.trigger) and plant.is_trigger(result.trigger)
-            marks = {"found": True, "smallest": sizes == plant.smallest(), "true trigger": true}
-            counts["false trigger"] += bool(result.trigger) and not true
-        counts.update(marks | {"all three": all(marks.values())})
-        counts["found by plain random shapes"] += plain_test_finds(number, times[-1])
-        if not all(marks.values()):
-            print(number, plant, [result.details[0] for result in report.results], flush=True)
-    print(f"Of {len(times)} faults, with a median of {statistics.median(times):.1f} s for each:")
+    with contextlib.suppress(KeyboardInterrupt):
+        for marks, seconds in map(marks_of, range(options.first, options.first + options.count)):
+            counts.update(marks)
+            times.append(seconds)
+    print(f"Of {len(times)} faults, in a median of {statistics.median(times):.1f} s each:")
     for name, count in counts.items():
         print(f"  {name}: {int(count)}")
 
@@ -148,7 +155,7 @@ def honest(options):
     engine, start = options.engine or "benchmarks.hunt:AnyHonest", cpu()
     (provider,) = choose_providers(engine, None, None, {}, 600, False)
     trials = alarms = skipped = 0
-    with drafts.Runner(provider) as runner:
+    with contextlib.suppress(KeyboardInterrupt), drafts.Runner(provider) as runner:
         tester = Tester(runner, RECORDED)
         search = Search(tester, domains(options.ops, None, None, {}), options.seed)
         for track, count in itertools.chain.from_iterable(search.rounds()):
@@ -161,7 +168,7 @@ def honest(options):
                     print(track.domain.op, *case.flavour, own, case.seed, why, flush=True)
             if trials == options.trials:
                 break
-        seconds = cpu() - start
+    seconds = cpu() - start
     print(f"{alarms} false alarms and {skipped} unjudged in {trials} trials, {seconds:.0f} s")
 
 

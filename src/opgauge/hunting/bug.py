@@ -1,6 +1,7 @@
 """One fault of an engine: from a failure to its smallest case, its trigger and its extent."""
 
 import contextlib
+import itertools
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -40,7 +41,8 @@ class Bug:
         return [c for c in self.reach if all(c in branch.conditions for branch in self.branches)]
 
     def reaches(self, case: Case) -> bool:
-        if case.domain is not self.smallest.case.domain or case.flavour in self.not_in:
+        elsewhere = case.domain is not self.smallest.case.domain or case.flavour in self.not_in
+        if elsewhere or not self.repeats:
             return False
         return case.meets(self.reach if len(self.branches) < MOST_BRANCHES else self.core)
 
@@ -64,6 +66,7 @@ def investigate(inquiry: Inquiry, failure: Tried, rng: random.Random) -> Bug:
             failures = _state_trigger(bug, inquiry, shrinker, rng) if bug.repeats else []
         finally:
             bug.smallest = shrinker.best
+            bug.witnesses = _witnesses(bug, [failure, *filter(inquiry.fails, inquiry.history)])
         conditions = bug.trigger.conditions if bug.trigger else []
         if bug.repeats and (conditions or not bug.trigger):
             named = [name for condition in conditions for name in condition.names]
@@ -105,9 +108,17 @@ def _state_trigger(
     if bug.trigger:
         shrinker.shrink(lambda case: case.meets(bug.reach))
     shrinker.settle_seed()
-    by_size = sorted(failures, key=lambda tried: abs(tried.case.work - _TELLING_WORK))
-    bug.witnesses = by_size[:_WITNESSES]
     return failures
+
+
+def _witnesses(bug: Bug, failures: Sequence[Tried]) -> list[Tried]:
+    """Large enough to rule out chance, and small enough to search quickly for a cause."""
+    own = bug.smallest.case
+    alike = (
+        t for t in dict.fromkeys(failures) if t.case.flavour == own.flavour and t.case is not own
+    )
+    by_size = sorted(alike, key=lambda tried: abs(tried.case.work - _TELLING_WORK))
+    return list(itertools.islice((t for t in by_size if t.case.meets(bug.reach)), _WITNESSES))
 
 
 def _special(case: Case) -> list[Parameter]:

@@ -128,7 +128,9 @@ class Case:
 
     @cached_property
     def work(self) -> float:
-        return self.domain.space.work(Settings(**self.settings))
+        """An empty axis counts as 1, since a kernel may still walk along the others."""
+        empty = {size.name: 1 for size in self.sizes if not self[size.name]}
+        return self.domain.space.work(Settings(**{**self.settings, **empty}))
 
     @cached_property
     def complexity(self) -> tuple[Any, ...]:

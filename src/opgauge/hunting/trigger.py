@@ -79,7 +79,7 @@ class TriggerSearch:
 
     def _fails(self, tried: Tried) -> bool | None:
         """As where a kernel meets only padding, a blank pass may be no pass of the faulty code."""
-        return None if tried.blank and not self._by_values else self._inquiry.fails(tried)
+        return None if tried.blank else self._inquiry.fails(tried)
 
     def _note(self, tried: Tried) -> None:
         if (fails := self._fails(tried)) is not None:

@@ -56,7 +56,7 @@ class Tried:
     symptom: Symptom | None = None
     skipped: str | None = None  # why the engine declined it, or why it can't be judged
     outcome: Outcome = field(default=(), repr=False)  # of a failure
-    blank: bool = False  # whether it passed with nothing but zeros, which most faults leave alone
+    blank: bool = False  # whether it passed with only zeros and NaN, which most faults leave alone
 
 
 class OutOfTime(Exception):
@@ -90,7 +90,7 @@ class Tester:
         try:
             fit = settle(Trial(observation, self.arithmetic), Hypothesis())[1]
             if fit.holds or (self.arithmetic.all_allowed and self._is_allowed(observation)):
-                return Tried(case, blank=not any(c.observed.any() for c in fit.comparisons))
+                return Tried(case, blank=all(map(_is_blank, fit.comparisons)))
         except Exception as error:  # one case is lost, and the report says so
             _log.debug("can't judge %s", case, exc_info=True)
             return Tried(case, skipped=f"opgauge can't judge it: {one_line(error)}")
@@ -99,13 +99,17 @@ class Tester:
 
     def _is_allowed(self, observation: Observation) -> bool:
         hearing = Hearing(lambda _: observation, "bound", (), True, self.arithmetic)
-        blank = Result(engine="", package="", method=observation.method.name, verdict="pass")
-        return hearing.judge(observation, blank, causes=False).verdict in ("pass", "inconclusive")
+        result = Result(engine="", package="", method=observation.method.name, verdict="pass")
+        return hearing.judge(observation, result, causes=False).verdict in ("pass", "inconclusive")
 
 
 def without_figures(message: str) -> str:
     """Its first line, such that one error reads the same at every size."""
     return _FIGURES.sub("#", message.partition("\n")[0].partition(", after printing")[0])
+
+
+def _is_blank(part: Comparison) -> bool:
+    return not part.observed[np.isfinite(part.observed)].any()
 
 
 def _severity(part: Comparison) -> Severity:

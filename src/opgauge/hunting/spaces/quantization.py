@@ -30,9 +30,10 @@ _F16_CODES = 2**15  # PyTorch casts the codes to the output's dtype, which must 
 
 def _limits(s: Settings) -> tuple[int, int]:
     low, high = int(np.iinfo(s.codes).min), int(np.iinfo(s.codes).max)
-    quarter = (high - low + 1) // 4
+    # PyTorch clamps in float32, and goes past an end that float32 can't hold.
+    middle, reach = (low + high + 1) // 2, min((high - low + 1) // 4, 2**23)
     ranges = {"all": (low, high), "symmetric": (low + 1, high)}
-    return ranges.get(s.limits, (low + quarter, high - quarter))
+    return ranges.get(s.limits, (middle - reach, middle + reach - 1))
 
 
 class Conversion(TensorSpace):
@@ -43,7 +44,7 @@ class Conversion(TensorSpace):
         return [
             *self.shape_parameters(),
             Choice("codes", ("int8", "uint8", "int16", "int32"), usual=2),
-            Choice("limits", ("all", "symmetric", "half"), usual=3),
+            Choice("limits", ("all", "symmetric", "reduced"), usual=3),
             Number("scale", _SCALES),
             Number("zero_point", _ZERO_POINTS),
             *([Choice("scale_dtype", ("float32", "float64"))] if "token" in self.op else []),
