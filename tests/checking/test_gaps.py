@@ -1,12 +1,12 @@
 """What can't be judged in full says so, and takes nothing else down with it."""
 
-import os
 from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
 import opgauge
+from opgauge.arithmetics.model import RECORDED
 from opgauge.checking.judges import Judges, JudgeTask
 from opgauge.package import (
     Call,
@@ -20,7 +20,6 @@ from opgauge.package import (
     SampleSet,
     write_package,
 )
-from opgauge.report.summary import summarize
 from tests.support.helpers import edited, judge, rewrite, spec, tiny_package
 
 NO_PRECISE = dict.fromkeys(
@@ -54,13 +53,13 @@ def test_a_judge_that_dies_costs_one_package(tmp_path):
     outputs = [Package(path).sample_set("golden")[0][0].outputs]
     with closing(Judges(1, 2, lambda: None)) as judges:
         for y in (None, outputs):
-            judges.submit(JudgeTask("mine", path, {"forward": y}, "bound", ()))
+            judges.submit(JudgeTask("mine", path, {"forward": y}, "bound", RECORDED))
         [dead], [alive] = judges.results()
     assert (dead.verdict, alive.verdict) == ("error", "pass")
     assert dead.message.startswith("opgauge failed, not the engine")
 
 
-def test_a_chain_that_passes_without_the_ratio_rule_says_so(tmp_path):
+def test_a_chain_needs_no_precise_samples(tmp_path):
     x, w, b = np.random.default_rng(0).standard_normal((3, 32, 32), np.float32)
     bias, exact = b[0], (x.astype(float) @ w.T @ w.T + b[0]).astype(np.float32)
     nodes = [
@@ -79,7 +78,5 @@ def test_a_chain_that_passes_without_the_ratio_rule_says_so(tmp_path):
     [bare] = judge(rewrite(path, tmp_path / "b.ptn", **NO_PRECISE), edited(np.copy)).values()
     [allowed] = judge(path, edited(lambda y: y - bias), allow=["bias"]).values()
     assert [r.verdict for r in (whole, bare, allowed)] == ["pass"] * 3
-    assert whole.details == ()
-    assert "needs the samples 'precise'" in bare.details[0]
-    shown = summarize(opgauge.Report((allowed,)), False, os.terminal_size((160, 40)))
-    assert any("the allowed cause may explain" in line.text for line in shown)
+    assert whole.details == bare.details == ()
+    assert whole.resolution == bare.resolution < 1e-4

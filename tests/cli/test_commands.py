@@ -86,7 +86,7 @@ def test_the_summary_of_many_failures_fits_one_screen(cli, packages):
     lines = done.stdout.splitlines()
     assert (done.returncode, lines[0][:4], lines[-1][:7]) == (1, "FAIL", "Failed:")
     assert len(lines) <= 40
-    assert "It is a gain: the outputs are 1.01 times" in done.stdout
+    assert "It multiplies the result by 1.01" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -210,11 +210,12 @@ def test_engines_are_judged_on_packages_that_to_native_made(foreign):
         assert got["torch", package] == got["reference", package] == ("pass", "bound")
     for package in ("dynamic", "asymmetric", "two_f32", "no_rows"):
         assert got["onnxruntime", package] == ("pass", "bound")
-    for package in ("gelu", "stateful"):  # the second passes only if each sample starts afresh
-        assert got["torch", package] == ("pass", "ratio")
-        assert got["reference", package] == got["onnxruntime", package] == ("unsupported", None)
-    fallbacks = {r.package: r.fallback for r in report.results if r.fallback}
-    assert "aten.gelu" in fallbacks["gelu"]
+    assert got["torch", "gelu"] == got["reference", "gelu"] == ("pass", "bound")  # in place
+    assert got["torch", "stateful"] == ("pass", "ratio")  # only if each sample starts afresh
+    assert got["reference", "stateful"] == got["onnxruntime", "stateful"] == ("unsupported", None)
+    assert {r.fallback for r in report.results if r.fallback} == {
+        "the reference does not know methods that keep state"
+    }
 
 
 def test_faults_are_caught_and_named_on_packages_that_to_native_made(foreign):
@@ -224,7 +225,7 @@ def test_faults_are_caught_and_named_on_packages_that_to_native_made(foreign):
         assert verdicts(judge(foreign / f"{package}.ptn", edited(lambda y: y * 1.01))) == {"fail"}
 
 
-def test_a_deep_chain_is_held_to_the_ratio_rule_too(foreign):
+def test_a_deep_chain_keeps_a_bound_that_sees_a_gain(foreign):
     assert verdicts(judge(foreign / "deep.ptn", edited(lambda y: y))) == {"pass"}
-    [result] = judge(foreign / "deep.ptn", edited(lambda y: y * 1.2)).values()
-    assert (result.verdict, result.rule) == ("fail", "ratio")
+    [result] = judge(foreign / "deep.ptn", edited(lambda y: y * 1.01)).values()
+    assert (result.verdict, result.rule) == ("fail", "bound")

@@ -41,6 +41,7 @@ class Naming(NamedTuple):
     allowed: tuple[Finding, ...] = ()
     candidates: tuple[tuple[Finding, ...], ...] = ()
     unproven: tuple[Finding, ...] = ()  # these fit, but on too few elements to rule out chance
+    excuse: tuple[Finding, ...] = ()  # conventions that fit too, on which the verdict rests
 
 
 class Casebook:
@@ -175,9 +176,10 @@ class Casebook:
             if len(set(map(self._ids, best))) > 1:
                 standing = [fit for fit in best if not refuted(fit)]
                 best = standing if any(fit in proven for fit in standing) else best
-            if excused and not any(fit in excused for fit in best):  # the verdict rests on one
-                best.append(max(excused, key=merit))
             names[failure.name] = self._naming(best, failure)
+            if excused and not any(fit in excused for fit in best):
+                excuse = self.findings(max(excused, key=merit), failure)
+                names[failure.name] = names[failure.name]._replace(excuse=excuse)
         return names
 
     def plainness(self, fit: Edits) -> list[tuple[str, int, bool]]:

@@ -19,7 +19,7 @@ CLOSER = 0.97  # an edit that leaves more than this of the distance is dropped
 _VAGUE = 0.75  # the share of the errors that an edit's wider allowances may cover
 _FINALISTS = 4  # how many of the closest combinations of choices get their bounds worked out
 _FEW = 4  # wrong outputs
-_MOST_MENDED = 0.3  # an edit that leaves less of the distance is tried under all choices
+_MOST_MENDED = 0.6  # an edit that leaves less of the distance is tried under all choices
 _PLAY = 4  # errors this many times what the honest choices move are not due to those
 
 _QUANTIZER = "dynamic quantizer"  # the name of a site, and of a choice
@@ -134,7 +134,7 @@ def under_best_choices(focus: Focus, hypothesis: Hypothesis) -> Hypothesis | Non
         return None
     is_promising = as_lead(focus, hypothesis).share < _MOST_MENDED
     finalists = closest_first(focus, hypothesis, exhaustive=is_promising)[:_FINALISTS]
-    near = (h for h in finalists if focus.is_near(h) or h.edits[-1].loose)
+    near = (h for h in finalists if h is finalists[0] or focus.is_near(h) or h.edits[-1].loose)
     return next((h for h in near if focus.fit(h).inside), None)
 
 

@@ -8,6 +8,7 @@ a new focus. Now "drops the bias" fits the focus, and the two are confirmed on e
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import combinations, product
 from typing import NamedTuple
 
 from opgauge.arithmetics.files import ALLOWABLE
@@ -71,6 +72,7 @@ class Search:
         if not found and closer and closer[0].clear:
             found, still_closer = self._under_other_choices(closer[0].hypothesis)
             closer += still_closer
+        found = found or self._quantizer_conventions(chosen)
         waiting = self._best([*closer, *leads])
         followed: dict[frozenset[Edit], Lead] = {}
         last = 0.0
@@ -146,6 +148,27 @@ class Search:
         if not focus.between(self.start, self.start.under(choices)).any():
             return [], []
         return self._extend(self.start.under(choices), [self.cause_of(lead.edits[-1])])
+
+    def _quantizer_conventions(self, chosen: Sequence[Cause]) -> list[Hypothesis]:
+        """Each convention moves other codes next to a tie, so one alone need not come closer.
+        A lone quantize op is quick to evaluate, and gets every combination."""
+        clues, focus = self._look(self.start), self._look(self.start).focus
+        if not clues.is_one_node or not clues.sites("quantizer"):
+            return []
+        near = self._proposed(self.start, causes()["near-ties"])
+        if not any(focus.fit(self.start.with_edit(edit)).inside for edit in near):
+            return []
+        own = [list(self._proposed(self.start, c)) for c in chosen if c.kind == "convention"]
+        for size in (2, 3):
+            sets = (edits for lists in combinations(own, size) for edits in product(*lists))
+            hopeful = (
+                hypothesis
+                for hypothesis in (self.start._replace(edits=edits) for edits in sets)
+                if not self._out_of_time() and focus.errors(hypothesis).max() <= 1
+            )
+            if found := list(filter(None, (self._confirm(focus, h) for h in hopeful))):
+                return found
+        return []
 
     def _screen(self, start: Hypothesis, cause: Cause) -> list[Lead]:
         if (start, cause) not in self._screened:

@@ -110,8 +110,10 @@ def _most_attempts(freedoms: Freedoms) -> int:
 def play_of(focus: Focus, hypothesis: Hypothesis) -> float:
     """How far the choices can move a result on average, in allowances: each is turned at once."""
     freedoms, choices = focus.fit(hypothesis, rough=True).freedoms, hypothesis.choices
-    turned = {name: own[own[0] == choices.option(name, own)] for name, own in freedoms.items()}
-    return float(focus.between(hypothesis, hypothesis.under(choices.choosing(turned))).mean())
+    others = {n: [o for o in own if o != choices.option(n, own)] for n, own in freedoms.items()}
+    turns = ({n: own[rank % len(own)] for n, own in others.items() if own} for rank in (0, 1))
+    turned = {hypothesis.under(choices.choosing(turn)) for turn in turns}
+    return max(float(focus.between(hypothesis, other).mean()) for other in turned)
 
 
 def _is_beyond_all_choices(focus: Focus) -> bool:

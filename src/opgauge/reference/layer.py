@@ -7,6 +7,7 @@ import numpy as np
 from opgauge.numerics import dynamic
 from opgauge.numerics.dot import Weights
 from opgauge.numerics.dynamic import Activations
+from opgauge.numerics.formats import F32
 from opgauge.numerics.quantizer import Quantizer
 from opgauge.numerics.value import Grid, Value
 from opgauge.package.dtypes import Array
@@ -21,7 +22,7 @@ def activations(m: Maths, x: Value, recorded: Quantizer | None, weight: Weight) 
         return Activations.of(rows)
     facts = {"x": x, "group_size": weight.group_size, "recorded": recorded is not None}
     # An edit may add a quantizer. No graph records that one, so its ties may go either way.
-    unused = Quantizer((-128, 127), floor=m.scope.format.smallest_normal, exact_ties=False)
+    unused = Quantizer((-128, 127), floor=F32.smallest_normal, exact_ties=False)
     added = m.setting("added quantizer", unused, **facts)
     first, second = recorded, None if added is unused else added
     if first is None:

@@ -169,10 +169,9 @@ def _named(result: Result, naming: Naming) -> Result:
         ids = " with ".join(finding.id for finding in naming.unproven)
         hint = f"{ids} would fit, but too few outputs are off to rule out chance"
         return replace(result, details=(*result.details, f"{hint}; check more methods."))
-    return replace(
-        result,
-        causes=naming.causes,
-        allowed=naming.allowed,
-        candidates=naming.candidates,
-        details=tuple(line for line in result.details if line == symptoms.DOUBTFUL_GOLDEN),
-    )
+    details = [line for line in result.details if line == symptoms.DOUBTFUL_GOLDEN]
+    if naming.excuse:
+        ids = " with ".join(finding.id for finding in naming.excuse)
+        details.append(f"On this method {ids} gives the same outputs, so it only differs.")
+    result = replace(result, causes=naming.causes, allowed=naming.allowed, details=tuple(details))
+    return replace(result, candidates=naming.candidates)
