@@ -8,6 +8,7 @@
 #endif
 
 static volatile float sink;
+static int calls;
 
 static og_status run(const og_call *call) {
   const char *name = call->method->name;
@@ -18,6 +19,7 @@ static og_status run(const og_call *call) {
   if (IS("aligned_load") && (uintptr_t)x % 16) __builtin_trap();
   if (IS("aligned_store") && (uintptr_t)y % 16) __builtin_trap();
   if (IS("null")) sink = *(volatile float *)(uintptr_t)(n - n);
+  if (IS("fails_when_repeated") && calls++) return og_fail("again");
   if (IS("aborts")) __builtin_trap();
   for (size_t i = 0; i < n - IS("skips_last"); i++) y[i] = IS("accumulates") ? y[i] - x[i] : -x[i];
   if (IS("bad_prologue") && (uintptr_t)x % 16) y[0] = 0;

@@ -3,13 +3,27 @@
 import re
 import subprocess
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import opgauge
 from opgauge.engines.running.stored import NOT_HOSTILE
-from tests.support.devices import EXAMPLE, ROOT, SANITIZERS, STRICT_C, compile_c, need, negations
+from opgauge.package import Call
+from opgauge.pytest_plugin.check import Check
+from tests.support.devices import (
+    EXAMPLE,
+    ROOT,
+    SANITIZERS,
+    STRICT_C,
+    compile_c,
+    need,
+    negations,
+    one_node,
+    save,
+)
 
 CARELESS = Path(__file__).with_name("careless.c")
 KILLED = "error: the program was killed by SIG(ILL|TRAP) in this method"
@@ -31,9 +45,9 @@ WITH_GUARDS = {
     "reads_before": "fail: the kernel read before the start of the input 'x'\n.* byte -4",
     "reads_a_row_past": "fail: the kernel read past the end of the input 'x'\n.* byte 400320",
     "runs_away": "fail: the kernel wrote past the end of the output 'y'",
-    "aligned_load": f"{KILLED}, with the input 'x' misaligned\n",
-    "aligned_store": f"{KILLED}, with the output 'y' misaligned\n",
-    "null": "error: the program was killed by SIGSEGV in this method\n",
+    "aligned_load": f"{KILLED}, with the input 'x' misaligned ",
+    "aligned_store": f"{KILLED}, with the output 'y' misaligned ",
+    "null": "error: the program was killed by SIGSEGV in this method ",
     "honest_too": "pass: ",
 }
 
@@ -68,6 +82,25 @@ def test_without_the_flag_outputs_are_zeroed_and_buffers_aligned(tmp_path, carel
     assert_verdicts(check(tmp_path, careless, names), dict.fromkeys(names, "pass:  None"))
 
 
+def test_pytests_marker_takes_the_flag(tmp_path, careless):
+    package = negations(tmp_path / "p.ptn", ["accumulates"])
+    marked = Check(
+        [package], {"command": [careless, "{inputs}", "{outputs}"], "hostile": True}, tmp_path
+    )
+    assert "before writing it" in marked.results(package, tmp_path)["accumulates"].message
+
+
+def test_a_method_that_keeps_state_is_called_only_once(tmp_path, careless):
+    x = np.ones(4, np.float32)
+    plain = one_node("fails_when_repeated", x, x)
+    graph = replace(plain.graph, specs={**plain.graph.specs, "sum": plain.graph.specs["x"]})
+    stateful = replace(plain, graph=graph, zeroed_buffers={"sum": "sum"})
+    for method, verdict in ((plain, "error"), (stateful, "pass")):
+        package = save(tmp_path / "p.ptn", [method], [[Call(method.name, [x], [-x])]])
+        report = opgauge.check(package, command=[careless, "{inputs}", "{outputs}"], hostile=True)
+        assert report.results[0].verdict == verdict
+
+
 def test_a_kernel_may_ask_for_alignment_and_slack(tmp_path):
     program = compile_c(tmp_path / "c", CARELESS, "-DOG_ALIGNMENT=16", "-DOG_READ_SLACK=4")
     expected = {"aligned_load": "pass", "reads_past": "pass", "writes_past": "fail: the kernel wr"}
@@ -77,7 +110,7 @@ def test_a_kernel_may_ask_for_alignment_and_slack(tmp_path):
 @pytest.mark.parametrize("hostile", [False, True])
 def test_a_sanitizers_report_costs_one_method_and_keeps_its_first_line(tmp_path, hostile):
     program = compile_c(tmp_path / "careless", CARELESS, "-g", *SANITIZERS)
-    ended = "error: the program exited with status 1 in this method\n.*\n"
+    ended = "error: the program exited with status 1 in this method\n"
     overflow = ".*ERROR: AddressSanitizer: heap-buffer-overflow.*\nREAD of size 4.*\n.*#0.* run "
     expected = {
         "honest": "pass",

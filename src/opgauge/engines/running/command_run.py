@@ -61,7 +61,9 @@ class CommandRun:
         for name in ended_in:
             if self._broken[name].verdict == "error":
                 where = f"in this method{self._conditions.get(name, '')}"
-                keep(name, self._ended(f"{trouble} {where}", self._broken[name].reason))
+                reason = self._broken[name].reason  # that outputs are missing goes without saying
+                more = [] if reason.startswith(_MISSING) else [reason]
+                keep(name, self._ended(f"{trouble} {where}", *more))
         done = [name for name in self._traced if name not in ended_in]
         if len(ended_in) == 1:
             for name in self._absent:
