@@ -11,6 +11,7 @@ from typing import Any
 from opgauge.arithmetics import edits, facts, places
 from opgauge.arithmetics.facts import Facts
 from opgauge.arithmetics.model import Arithmetic, Rule, has_alternatives, statements_of
+from opgauge.numerics.formats import FORMATS
 from opgauge.package import Method
 from opgauge.reference.choices import ARITHMETIC, AS_RECORDED, DECLARED
 from opgauge.reference.maths import Maths
@@ -69,7 +70,9 @@ class Declared:
         inherited = self._facts[owner] if owner and self._facts[owner].scheme == "int8" else None
         key = step, *(tuple(shape_of(name)) for name in step.inputs), id(inherited)
         if key not in self._holding:
-            node = inherited or self._finder.of_node(step, m.scope.format.name, shape_of)
+            # Chosen scales are float64, whatever they are chosen for.
+            form = FORMATS[m.scope.operands["x"].dtype] if "qparams" in step.op else m.scope.format
+            node = inherited or self._finder.of_node(step, form.name, shape_of)
             self._holding[key] = node, [n for n, r in enumerate(self._rules) if r.holds_for(node)]
         self._facts[step], numbers = self._holding[key]
         return numbers

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from opgauge.arithmetics.roundings import MODES, NEAREST, NONE, format_of
 from opgauge.arithmetics.statements import ActivationQuantizer, Quantize
@@ -12,6 +14,7 @@ from opgauge.numerics.formats import F32, F64, half_away, half_up
 from opgauge.numerics.quantizer import Quantizer
 from opgauge.numerics.requantizing import in_any_of, in_two_steps, with_short_multiplier
 from opgauge.numerics.static import in_one_step
+from opgauge.numerics.value import Value
 from opgauge.reference.planning import Step
 from opgauge.reference.sites import Edit, Site
 from opgauge.reference.weights import Weight
@@ -23,7 +26,8 @@ _SCALE_DOWN = {
     "double ties up": _TWICE_UPWARD,
     "any": in_any_of(in_one_step, _TWICE, _TWICE_UPWARD),
 }
-_RECORDED, _ADDED = "dynamic quantizer", "added quantizer"
+_RECORDED, _ADDED, _CHOSEN = "dynamic quantizer", "added quantizer", "chosen parameters"
+Chosen: TypeAlias = tuple[Value, Value]  # scales and zero points
 
 
 def of(stated: Mapping[str, Any], step: Step) -> Iterator[Edit]:
@@ -35,6 +39,12 @@ def of(stated: Mapping[str, Any], step: Step) -> Iterator[Edit]:
     if "scale_floor" in stated:
         at = (_RECORDED, "chooser")
         yield Edit(f"has the floor {floor!r}", at, lambda q, site: replace(q, floor=floor))
+    if stated.get("floor_keeps_zero_point"):
+        unfloored = partial(replace, floor=F32.smallest_normal)
+        yield Edit("chooses with no floor", "chooser", lambda q, site: unfloored(q))
+        yield Edit(f"then has the floor {floor!r}", _CHOSEN, partial(_floored, floor))
+    if (scale := stated.get("scale_of_zeros")) is not None:
+        yield Edit(f"gives zeros the scale {scale!r}", _CHOSEN, partial(_for_zeros, scale))
     if (paired := stated.get("saturating_pairs", NONE)) != NONE:
         weight = step.arguments.get("weight")
         run = weight.shape[1] if paired == "within taps" and isinstance(weight, Weight) else None
@@ -53,6 +63,20 @@ def of(stated: Mapping[str, Any], step: Step) -> Iterator[Edit]:
             lambda old, site: scale_down,
             lambda site: site["x"].grid is not None,  # a table or an addition is left alone
         )
+
+
+def _floored(floor: float, chosen: Chosen, site: Site) -> Chosen:
+    scales, zero_points = chosen
+    return scales.where(scales.center < floor, F32.round(np.array(floor))), zero_points
+
+
+def _for_zeros(scale: float, chosen: Chosen, site: Site) -> Chosen:
+    """A row counts as zeros if float32 can't invert its own scale."""
+    x = site["x"].center
+    span = x.max(-1, keepdims=True, initial=0) - x.min(-1, keepdims=True, initial=0)
+    zeros = span / 255 < 1 / F32.largest
+    error = F32.roundoff * scale * zeros  # it may be kept in float64
+    return chosen[0].where(zeros, scale).widened(error), chosen[1].where(zeros, 127)
 
 
 def _activations(how: ActivationQuantizer | None, floor: float) -> Iterator[Edit]:

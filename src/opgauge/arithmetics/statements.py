@@ -207,6 +207,10 @@ KEYS: dict[str, Key] = {
     **{f"accuracy.{name}": _accuracy(name) for name in ("outputs", *INEXACT)},
     "quantize": _table(Quantize, '{ rounding = "ties away" }', "quantize", "is as recorded"),
     "scale_floor": _plain(number(0, 1e-2), "dynamic scales floored at {:.3g}".format),
+    "floor_keeps_zero_point": _plain(
+        flag, lambda on: f"a floored scale {'keeps' if on else 'moves'} its zero point"
+    ),
+    "scale_of_zeros": _plain(number(1e-38, 1), "a row of zeros gets the scale {:.3g}".format),
     "requantize": Key(
         partial(one_or_more, entries.word("way to requantize", REQUANTIZERS)),
         as_written,

@@ -37,6 +37,28 @@ CASES = {
     "openvino/int8-vector": on_grid(
         call("aten.linear.default", (float32, [2]), input=VECTOR, weight=WEIGHT, bias=None), 2, 2.0
     ),
+    "openvino/pool-divisor": call(
+        "aten.avg_pool2d.default",
+        (float32, [1, 1, 2]),
+        self=float32([[[1, 1]]]),
+        kernel_size=[1, 3],
+        stride=[1, 2],
+        padding=[0, 1],
+        ceil_mode=True,
+        count_include_pad=True,
+        divisor_override=None,
+    ),
+    "openvino/empty-row": call(
+        "aten.scaled_dot_product_attention.default",
+        (float32, [1, 1, 1, 1]),
+        **dict.fromkeys(("query", "key", "value"), np.ones((1, 1, 1, 1), float32)),
+        attn_mask=np.zeros((1, 1), bool),
+        dropout_p=0.0,
+        is_causal=False,
+        scale=None,
+        enable_gqa=False,
+    ),
+    "openvino/huge-scale": per_tensor("dequantize", int8([100]), 1e37, 100, (float32, [1])),
     "openvino/greatest": call(
         "aten.amax.default", (float32, [1]), self=float32([-np.inf] * 2), dim=[0], keepdim=True
     ),

@@ -109,7 +109,10 @@ class Chooser(Family):
         return subject.draft([[x]])
 
     def tiers(self, subject: Subject) -> Tiers:
-        return Tiers([aspects.FLOORS])
+        floors = [
+            f | more for f in aspects.FLOORS for more in ({}, {"floor_keeps_zero_point": True})
+        ]
+        return Tiers([floors, [{"scale_of_zeros": scale} for scale in (1, 0.1)]])
 
 
 FAMILIES = [Quantize(), Dequantize(), Chooser()]
