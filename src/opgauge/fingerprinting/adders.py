@@ -7,6 +7,7 @@ bit, and those that give the engine's sums remain.
 
 import itertools
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -47,6 +48,7 @@ def experiments(terms: int) -> Array:
 def _candidates() -> Iterator[dict[str, object]]:
     """The likeliest first."""
     cut: dict[str, object] = {"rounding": "toward zero"}
+    yield {}  # float32, in turn
     yield cut
     for form, rounding in itertools.product(("f16", "bf16"), ({}, cut)):
         narrow = {"format": form, "order": "in turn"} | rounding
@@ -55,20 +57,23 @@ def _candidates() -> Iterator[dict[str, object]]:
         yield from (
             narrow | {key: n} for key in ("block", "promote") for n in (2, 4, 8, 16, 32, 64)
         )
+    yield from (cut | {"block": block} for block in _BLOCKS[1:])
     for rounding, block, bits in itertools.product((cut, {}), _BLOCKS, range(28, 7, -1)):
         yield rounding | {"alignment": bits} | ({"block": block} if block > 1 else {})
 
 
-def read(rows: Array, sums: Array) -> Option | None:
-    """The accumulator that makes `sums` of the `rows` of `experiments`, if there is one."""
+@lru_cache(maxsize=256)
+def read(terms: int, sums: tuple[float, ...]) -> Option | None:
+    """The accumulator that makes `sums` of the rows of `experiments`, if it is a special one."""
+    rows = experiments(terms)
 
     def matches(fields: dict[str, object], count: int, columns: int) -> bool:
-        terms, adder = rows[:count, :columns], adder_of(Accumulator(**fields), F32)  # type: ignore[arg-type]
-        ours = accumulator.dot(adder, terms, np.ones_like(terms), np.zeros(()), (F32, F32))
+        some, adder = rows[:count, :columns], adder_of(Accumulator(**fields), F32)  # type: ignore[arg-type]
+        ours = accumulator.dot(adder, some, np.ones_like(some), np.zeros(()), (F32, F32))
         # The outputs may have been rounded to 16 bits since.
         return bool((np.abs(ours - sums[:count]) <= 2 * BF16.roundoff * np.abs(ours)).all())
 
     for fields in _candidates():
         if matches(fields, len(_WIDTHS), 3) and matches(fields, len(rows), _COLUMNS):
-            return table("accumulator", **fields)
+            return table("accumulator", **fields) or None
     return None

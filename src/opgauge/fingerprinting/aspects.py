@@ -93,14 +93,20 @@ def in_any_order(accumulator: Option) -> Option:
     return {key: value for key, value in accumulator.items() if key not in order}
 
 
-def narrow_sums(name: str, dtype: str) -> list[Option]:
+def narrow_sums(name: str, dtype: str = "f32") -> list[Option]:
     """16-bit accumulators in any order."""
     modes = [table(name), table(name, rounding=_TRUNCATED)]
     forms = ["bf16"] if dtype == "bf16" else ["f16", "bf16"]
     return [table(name, format=form) | mode for form in forms for mode in modes]
 
 
-def cut_sums() -> list[Option]:
+def truncating(dtype: str) -> list[Option]:
+    """As a shader may. In 16 bits it would excuse any error of one unit."""
+    return [{"rounding": "either way"}] * (dtype == "f32")
+
+
+def cut_sums(dtype: str) -> list[Option]:
     """Accumulators that truncate, for where their blocks can't be read."""
     cut = table("accumulator", rounding=_TRUNCATED)
-    return [cut, *(cut | table("accumulator", block=4, alignment=n) for n in (22, 19, 16, 13))]
+    widths = (22, 19, 16, 13) if dtype == "f32" else (22, 19)  # less looks like f16 there
+    return [cut, *(cut | table("accumulator", block=4, alignment=n) for n in widths)]

@@ -60,7 +60,7 @@ class Data:
             )
             return np.where(self._some(count, size, _EXACT_TERMS - 2, terms, True), whole, 0.0)
         if self.has_denormals:
-            return values * self.tiny_factors(count)
+            return values * self.tiny_factors(count, large=self.style is Style.TINY)
         kind = np.arange(count)[:, None] % 4
         values = np.where(kind == 3, np.abs(values), values)  # so that truncation adds up
         values *= np.where(kind == 0, self._some(count, size, 1, terms), 1)
@@ -94,7 +94,7 @@ class Data:
 
     def tiny_factors(self, count: int, large: bool = False) -> Array:
         """A column. `large` ones bring a denormal on the other side back among normal numbers."""
-        powers = [0, -18, -9] if self.dtype == "f16" else [0, -18, -9, -40]
+        powers = [0, -18, -9] if self.dtype == "f16" else [0, -18, -9, -25, -40]
         powers += [-129, -65] if self.style is Style.TINY else []
         powers += [8] if large else []
         factors: Array = np.ldexp(1.0, np.resize(powers, (count, 1)))

@@ -8,9 +8,9 @@ from opgauge.fingerprinting import adders, aspects, room
 from opgauge.fingerprinting.bench import Bench
 from opgauge.fingerprinting.data import Data, Style
 from opgauge.fingerprinting.family import Family, Subject
-from opgauge.fingerprinting.probe import Probe
+from opgauge.fingerprinting.probe import Probe, Sizes
 from opgauge.fingerprinting.search import Search
-from opgauge.fingerprinting.ways import PLAIN, Aspect, Way
+from opgauge.fingerprinting.ways import PLAIN, Aspect, Option, Way
 
 _MOST_STARTS = 12
 _FINE_ALIGNMENT = 22  # bits; an accumulator that keeps so many hides no fault
@@ -54,6 +54,8 @@ class Explainer:
             return self._learnt(Search([probe], way))
         if room.plain_fault(probe, search.way):
             return []
+        if search.around():
+            return self._learnt(search)
         slow = self._tiers.slow if self._has_short_operands(search.way) else ()
         if search.through(slow) or search.through(self._tiers.rare, self._least_gain):
             return self._learnt(search)
@@ -132,9 +134,17 @@ class Explainer:
         for functions in self._family.functions(self._subject):
             yield from room.accuracies(probes, way, functions, self._subject.dtype)
 
-    def _by_adder(self, probe: Probe, found: Way) -> Way | None:
-        """With the accumulator that the engine's own sums show."""
-        family, sizes = self._family, probe.sizes
+    def with_hidden_adder(self, way: Way, shapes: Sequence[Sizes]) -> Way:
+        """A tensor core's truncation is too fine to show in 16-bit outputs, but for a rare one."""
+        if way.under("accumulator") or self._subject.quantizes(way):
+            return way
+        options = (self._adder(sizes) for sizes in shapes)
+        option = next((o for o in options if o and "accumulator.format" not in o), None)
+        return way.taking(option or {})
+
+    def _adder(self, sizes: Sizes) -> Option | None:
+        """The accumulator that the engine's own sums show."""
+        family = self._family
         if not family.has_sums or self._subject.scheme == "int8" or sizes["K"] < adders.SHORTEST:
             return None
         rows = adders.experiments(sizes["K"])
@@ -142,7 +152,10 @@ class Explainer:
         if not isinstance(answer, Probe):
             return None
         outputs = np.stack([call[0] for call in answer.observation.engine]).astype(np.float64)
-        if (option := adders.read(rows, family.read_sums(outputs, len(rows)))) is None:
+        return adders.read(sizes["K"], tuple(family.read_sums(outputs, len(rows))))
+
+    def _by_adder(self, probe: Probe, found: Way) -> Way | None:
+        if (option := self._adder(probe.sizes)) is None:
             return None
         if not self._has_short_operands(found):
             option = aspects.in_any_order(option)
@@ -150,7 +163,8 @@ class Explainer:
         if way.room:
             self._bench.accumulators += [option] * (option not in self._bench.accumulators)
         search = Search([probe], way)
-        return search.way if search.through([*_ORDERS, *self._tiers.common]) else None
+        holds = search.through([*_ORDERS, *self._tiers.common]) or search.around()
+        return search.way if holds else None
 
     def _is_proven(self, way: Way, probes: Sequence[Probe]) -> bool:
         """A narrow accumulator in an unknown order would excuse many a small error.

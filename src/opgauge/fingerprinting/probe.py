@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeAlias
 
@@ -10,6 +11,7 @@ import numpy as np
 from opgauge.arithmetics.model import Arithmetic
 from opgauge.drafts import Draft
 from opgauge.drafts.runner import blank_call
+from opgauge.errors import Unsupported
 from opgauge.fingerprinting.ways import PLAIN, Way, arithmetic_of
 from opgauge.judge.bound import Fit
 from opgauge.judge.choices import settle
@@ -54,7 +56,9 @@ class Probe:
     def holds(self, way: Way) -> bool:
         """Whether the outputs are within the bound of an engine that computes in that way."""
         if way not in self._holds:
-            self._holds[way] = self._finds_choices(self._trial(way))
+            self._holds[way] = False
+            with suppress(Unsupported):  # the reference can't evaluate every combination
+                self._holds[way] = self._finds_choices(self._trial(way))
         return self._holds[way]
 
     def _finds_choices(self, trial: Trial) -> bool:

@@ -21,6 +21,7 @@ _ABSOLUTE = [float(f"{2.0**power:.2g}") for power in range(-44, -8)]
 _BY_X = ("gelu", "silu", "sin")  # x times a gate, or the remainder of x over a rounded pi
 # Of the error. A truncation is much like a gain, but never just like one.
 _ALL, _MOST = 0.999, 0.8
+_LEAST_GAIN = 2.0**-18  # less is a few dozen ulps of float32, and may be an approximation
 
 
 def plain_fault(probe: Probe, found: Way | None = None) -> str | None:
@@ -34,8 +35,11 @@ def _gain_or_offset(part: Comparison, share: float) -> str | None:
     finite = np.isfinite(part.observed + part.expected.center + part.allowance)
     center, off, unit = (a[finite] for a in (part.expected.center, part.difference, part.yardstick))
 
-    def excess(errors: Array) -> float:
-        return float(np.log(np.maximum(np.abs(errors) / unit, 1)).sum())
+    def accounts_for(errors: Array) -> bool:
+        """By the errors, or by their logarithms, which a few outliers can't sway."""
+        before, after = (np.maximum(np.abs(e) / unit, 1) for e in (off, off - errors))
+        sums = [(np.log(e).sum(), (e - 1).sum()) for e in (before, after)]
+        return any(rest < (1 - share) * whole for whole, rest in zip(*sums, strict=True))
 
     if part.inside or not center.any():
         return None
@@ -43,9 +47,9 @@ def _gain_or_offset(part: Comparison, share: float) -> str | None:
     sharp = np.abs(center) / unit >= np.median((np.abs(center) / unit)[center != 0])
     gain = _middle(off[sharp] / center[sharp])
     offset = _middle(off[unit <= np.quantile(unit, 0.25)])
-    if excess(off - gain * center) < (1 - share) * excess(off):
+    if abs(gain) > _LEAST_GAIN and accounts_for(gain * center):
         return f"the outputs are about {1 + gain:.6g} times the right ones"
-    if excess(off - offset) < (1 - share) * excess(off):
+    if accounts_for(np.full_like(off, offset)):
         return f"the outputs are about {offset:+.3g} off"
     return None
 

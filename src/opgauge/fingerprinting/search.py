@@ -6,13 +6,14 @@ exactly right, whatever else is still unknown, and the aspects can be settled in
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from opgauge.errors import UsageError
+from opgauge.errors import Unsupported, UsageError
 from opgauge.fingerprinting.probe import Probe
-from opgauge.fingerprinting.ways import Aspect, Way, arithmetic_of
+from opgauge.fingerprinting.ways import Aspect, Way
 from opgauge.package.dtypes import Array
 from opgauge.reference.choices import Choices
 
@@ -62,12 +63,28 @@ class Search:
         before = self._best
         self._aspects += aspects
         if not self.holds and self._sweep(aspects):
-            for _ in range(_SWEEPS):
-                if self.holds or not self._sweep(self._aspects):
-                    break
+            self._descend()
         if least_gain and not self.holds and _total(self._best) > (1 - least_gain) * _total(before):
             self._best = before
         return self.holds
+
+    def around(self) -> bool:
+        """Tries to do without each statement in turn, as one may stand in for two others."""
+        for key in self.way.keys:
+            if self.holds or key in self.way.room or not key.startswith("round."):
+                continue
+            before, others = self._best, [a for a in self._aspects if all(key not in o for o in a)]
+            self._best = self._guess(self.way.without([key]), before.choices)
+            if self._sweep(others):
+                self._descend()
+            if not (self.holds or self._best.beats(before)):
+                self._best = before
+        return self.holds
+
+    def _descend(self) -> None:
+        for _ in range(_SWEEPS):
+            if self.holds or not self._sweep(self._aspects):
+                break
 
     def _sweep(self, aspects: Iterable[Aspect]) -> bool:
         """Whether anything has changed."""
@@ -88,7 +105,9 @@ class Search:
         return self._guesses([self.way, rest, *map(rest.taking, aspect)])
 
     def _guesses(self, ways: Iterable[Way]) -> Iterator[_Guess]:
-        return (self._guess(way, self._best.choices) for way in filter(_is_valid, ways))
+        for way in ways:
+            with suppress(UsageError, Unsupported):  # as for a divisor without symmetric codes
+                yield self._guess(way, self._best.choices)
 
     def _take(self, guesses: Iterable[_Guess]) -> bool:
         """Of equals, the first."""
@@ -112,10 +131,10 @@ class Search:
         self.renamed()
         tables = ("accumulator", "row_accumulator", "activation_quantizer")
         for part in [*map(self.way.under, tables), *([key] for key in self.way.keys)]:
-            if (way := self.way.without(part)) == self.way or not _is_valid(way):
+            if (way := self.way.without(part)) == self.way or self.way.room.keys() & set(part):
                 continue
-            shorter = self._guess(way, self._best.choices)
-            if not self._best.beats(shorter) and self.way.room.keys().isdisjoint(part):
+            shorter = next(self._guesses([way]), None)
+            if shorter is not None and not self._best.beats(shorter):
                 longer, held, self._best = self._best, self.holds, shorter
                 self._best = shorter if self.holds or not held else longer
         return self
@@ -126,12 +145,3 @@ class Search:
 
 def _total(guess: _Guess) -> float:
     return float(guess.errors.sum())
-
-
-def _is_valid(way: Way) -> bool:
-    """Some statements need others, as a quantizer's divisor needs a symmetric one."""
-    try:
-        arithmetic_of(way)
-    except UsageError:
-        return False
-    return True

@@ -33,6 +33,7 @@ class Study:
         self._survey, self._asked = self._family.survey(subject), list[Sizes]()
         self._early: list[tuple[Sizes, Style]] = []
         self._early_answers: Sequence[Answer] = ()
+        self._is_brief = False
         self.kernels: list[Kernel] = []
         self.doubts: list[Doubt] = []
         self.declined: str | None = None  # the first reason that the engine gave
@@ -50,7 +51,7 @@ class Study:
         self._ask(self._survey[:1])
         self._run_survey()
         for region in self._regions():
-            self._confirm(self._with_denormals(region), region)
+            self._confirm(self._with_denormals(self._with_adder(region), region), region)
         for probe in self.evidence.probes:
             if not self.evidence.ways_of(probe):
                 where = " far from 1" if "wide" in probe.sizes else ""
@@ -66,7 +67,7 @@ class Study:
         if bench.is_slow and self._family.axes and self._family in bench.surveyed:
             self._ask(first)
             if len(self.evidence.chart().regions) == 1:
-                bench.is_brief = True
+                bench.is_brief = self._is_brief = True
                 return
         self._ask(self._survey)
         bench.surveyed.add(self._family)
@@ -85,9 +86,17 @@ class Study:
             self._ask([sizes])
         return [self.evidence.as_one_region()]
 
-    def _with_denormals(self, region: Region) -> Kernel:
+    def _with_adder(self, region: Region) -> Kernel:
+        ways = region.ways
+        if self._family.has_sums and len(ways) == 1 and not self._is_brief:
+            longest = max((shape.sizes for shape in region.shapes), key=lambda sizes: sizes["K"])
+            shapes = [_typical(region), longest][: 1 if self._bench.is_slow else 2]
+            ways = [self._explainer.with_hidden_adder(ways[0], shapes)]
+        return Kernel(self.subject, region.spans, tuple(ways))
+
+    def _with_denormals(self, kernel: Kernel, region: Region) -> Kernel:
         """If those of float32 show something unheard of, those of f16 may still tell."""
-        kernel, sizes = Kernel(self.subject, region.spans, tuple(region.ways)), _typical(region)
+        sizes = _typical(region)
         for style in self._denormal_styles(kernel.ways[0]):
             (probe,) = self._answers([sizes], style)
             if not isinstance(probe, Probe):

@@ -15,6 +15,7 @@ from tests.support.strangers.kernel import Kernel
 
 _PRODUCTS = ("aten.linear.default", "aten.convolution.default", "aten.bmm.default")
 _FRACTION_BITS = {F32: 23, F16: 10, BF16: 7}
+_MOST_ULPS = {F32: 1000, F16: 5, BF16: 2}  # more would be no approximation, but a fault
 
 
 class Switch(NamedTuple):
@@ -119,5 +120,6 @@ class _Other(Kernel):
 def _inexact(ulps, dtype, y):
     """With an error that swings to both sides, as that of a polynomial does."""
     fractions, powers = np.frexp(y.astype(float))
+    ulps = min(ulps, _MOST_ULPS[dtype])
     error = ulps * np.sin(40 * fractions) * 2.0 ** (powers - 1 - _FRACTION_BITS[dtype])
     return np.where(np.isfinite(y) & (y != 0), y + error, y).astype(F32)

@@ -46,7 +46,7 @@ class _Products(Family):
             rare.append(rounding("unsigned_products", casts=aspects.steps(subject.dtype)))
         flushing = aspects.flushing("activations", "weights", "bias", "outputs")
         flushing += [[{"flush.input": True}]] * is_linear
-        flushing += [aspects.FLOORS] * (is_linear and subject.scheme != "float")
+        flushing += [aspects.FLOORS] * is_linear
         sums = aspects.sums_in_turn("accumulator", subject.dtype, by_taps="conv" in subject.op)
         return Tiers(common, flushing, sums, rare)
 
@@ -58,7 +58,7 @@ class _Products(Family):
         if subject.scheme == "int8":
             return [{"requantize": "any"}]
         is_winograds = sizes.get("kernel", 1) > 1 and sizes["stride"] == 1
-        sums = [*aspects.cut_sums(), *aspects.narrow_sums("accumulator", subject.dtype)]
+        sums = [*aspects.cut_sums(subject.dtype), *aspects.narrow_sums("accumulator")]
         return [*[{"winograd": True}] * is_winograds, *sums]
 
     def _layer(

@@ -45,7 +45,8 @@ class _Rows(Family):
     def rooms(self, subject: Subject, sizes: Sizes) -> list[Option]:
         narrow = [f"{name} loosely" for name in sorted(aspects.steps(subject.dtype), reverse=True)]
         steps = rounding(*self.steps, casts=narrow)
-        return [*steps, *aspects.narrow_sums("row_accumulator", subject.dtype)]
+        sums = aspects.narrow_sums("row_accumulator", subject.dtype)
+        return [*aspects.truncating(subject.dtype), *steps, *sums]
 
     def _rows(self, sizes: Sizes, data: Data) -> Array:
         """[calls, M, K]."""

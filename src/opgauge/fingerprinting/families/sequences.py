@@ -70,6 +70,7 @@ class Attention(Family):
         loosely = [f"{name} loosely" for name in ("f16", "bf16")]
         steps = ("probabilities", "exponents", "exponentials", "denominator")
         return [
+            *aspects.truncating(subject.dtype),
             *rounding("probabilities", casts=loosely),
             *rounding(*steps, casts=loosely),
             *aspects.narrow_sums("accumulator", subject.dtype),
