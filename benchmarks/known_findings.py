@@ -15,6 +15,8 @@ _EXP_OVERFLOW = ["exp_float near_overflow_*", "exp_float seams_*"]
 BUGS = {
     "xnnpack/code-range": ["quantize_per_tensor_float *_range_*", "*_int8 quant_min_127_f32"],
     "xnnpack/rsqrt-of-zero": _ZERO_ROOT,
+    "xnnpack/exp-overflow": ["exp_float near_overflow_f32"],
+    "xnnpack/f16-exp-floor": ["exp_float underflow_f16"],
     "xnnpack/small-scale": _SMALL_SCALE,
     "portable/int32-codes": ["dequantize_per_* *_int32_*"],
     "portable/f16-scales": ["choose_qparams_* *_f16"],

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from opgauge.checking.providers import DEFAULT_TIMEOUT
 from opgauge.engines.running.isolated import IsolatedEngine
 from opgauge.files import atomic_write
 from opgauge.judge.observation import Outcome
 from opgauge.package import Package
+
+_TIMEOUT = 600  # ExecuTorch takes minutes to lower a long GRU
 
 
 def outputs_of(
@@ -18,7 +19,7 @@ def outputs_of(
 ) -> Iterator[tuple[Package, dict[str, Outcome]]]:
     """The engine runs only on the packages for which `folder` has nothing yet."""
     (folder / engine).mkdir(parents=True, exist_ok=True)
-    worker = IsolatedEngine(engine, {}, DEFAULT_TIMEOUT, verbose=False)
+    worker = IsolatedEngine(engine, {}, _TIMEOUT, verbose=False)
     with closing(worker), tempfile.TemporaryDirectory() as scratch:
         for package in map(Package, paths):
             file = folder / engine / f"{package.name}.pickle"

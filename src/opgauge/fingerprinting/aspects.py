@@ -105,8 +105,7 @@ def truncating(dtype: str) -> list[Option]:
     return [{"rounding": "either way"}] * (dtype == "f32")
 
 
-def cut_sums(dtype: str) -> list[Option]:
+def cut_sums() -> list[Option]:
     """Accumulators that truncate, for where their blocks can't be read."""
     cut = table("accumulator", rounding=_TRUNCATED)
-    widths = (22, 19, 16, 13) if dtype == "f32" else (22, 19)  # less looks like f16 there
-    return [cut, *(cut | table("accumulator", block=4, alignment=n) for n in widths)]
+    return [cut, *(cut | table("accumulator", block=4, alignment=n) for n in (22, 19, 16, 13))]

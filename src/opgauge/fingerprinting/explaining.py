@@ -123,7 +123,9 @@ class Explainer:
         if any(probe.has_denormals for probe in probes):
             starts += [room.may_flush(found, own) for own in (["outputs"], self._flushed_places)]
         ways = [way for start in starts for way in (start, *self._roomy(probes, start))]
-        return next((w for w in room.by_width(probes, ways) if self._is_proven(w, probes)), None)
+        # A short alignment that was not read is more often a 16-bit accumulator.
+        ways = sorted(room.by_width(probes, ways), key=_is_coarsely_aligned)
+        return next((way for way in ways if self._is_proven(way, probes)), None)
 
     def _roomy(self, probes: Sequence[Probe], way: Way) -> Iterator[Way]:
         options = self._family.rooms(self._subject, probes[0].sizes)
@@ -172,8 +174,7 @@ class Explainer:
         So it must show as one: the engine is right where every partial sum is a small integer,
         and wrong where only the operands are short, by more than a last rounding.
         """
-        is_narrow = "accumulator.format" in way.room
-        is_narrow |= way.room.get("accumulator.alignment", _FINE_ALIGNMENT) < _FINE_ALIGNMENT
+        is_narrow = "accumulator.format" in way.room or _is_coarsely_aligned(way)
         is_read = way.under("accumulator") in self._bench.accumulators
         if is_read or not (is_narrow and self._family.has_sums):
             return True
@@ -189,3 +190,7 @@ class Explainer:
         )
         rounded_late = way.tight.taking({"round.product": last, "round.outputs": last})
         return exact.holds(way.tight) and not short.holds(rounded_late)
+
+
+def _is_coarsely_aligned(way: Way) -> bool:
+    return bool(way.room.get("accumulator.alignment", _FINE_ALIGNMENT) < _FINE_ALIGNMENT)

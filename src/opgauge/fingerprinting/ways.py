@@ -36,7 +36,9 @@ class Way:
         return dict(self.statements).get(key)
 
     def taking(self, option: Option) -> "Way":
-        return Way(frozenset({**dict(self.statements), **option}.items()))
+        """A key within a table takes the place of a "none" for all of it."""
+        rest = self.without(key.partition(".")[0] for key in option)
+        return Way(frozenset({**dict(rest.statements), **option}.items()))
 
     def without(self, keys: Iterable[str]) -> "Way":
         dropped = set(keys)

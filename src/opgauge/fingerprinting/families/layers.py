@@ -58,7 +58,7 @@ class _Products(Family):
         if subject.scheme == "int8":
             return [{"requantize": "any"}]
         is_winograds = sizes.get("kernel", 1) > 1 and sizes["stride"] == 1
-        sums = [*aspects.cut_sums(subject.dtype), *aspects.narrow_sums("accumulator")]
+        sums = [*aspects.cut_sums(), *aspects.narrow_sums("accumulator")]
         return [*[{"winograd": True}] * is_winograds, *sums]
 
     def _layer(
