@@ -1,5 +1,6 @@
 """What a cause may look at when it proposes edits for a method."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -13,7 +14,6 @@ from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 
 _SECANT_STEPS = 8
-_REACH = 5  # edits of one sort move a result about equally far, to within this factor
 
 
 class Clues:
@@ -25,9 +25,16 @@ class Clues:
         for site in (*sites, output_site(first.expected, first.observed, focus.window)):
             for key in {site.name, site.kind}:
                 self._sites.setdefault(key, []).append(site)
+        # Edits of one sort move a result about equally far, to within this factor.
+        self.leeway = math.inf
         self._reaches: dict[Edit, float] = {}
         # Whether an edit of a result shows in the outputs as it is.
         self.is_one_node = len(trial.reference.steps) == 1
+
+    def with_leeway(self, leeway: float) -> "Clues":
+        other = copy.copy(self)
+        other.leeway = leeway
+        return other
 
     def sites(self, *names_or_kinds: str) -> list[Site]:
         return [site for key in names_or_kinds for site in self._sites.get(key, ())]
@@ -38,13 +45,13 @@ class Clues:
 
     def nodes(self, edit: Edit) -> list[str]:
         """Those in which an edit reaches a site."""
-        reached = (site for site in self.sites(*edit.at) if edit.reaches(site))
-        return list(dict.fromkeys(site.scope.node for site in reached))
+        sites = (site for site in self.sites(*edit.at) if edit.node in (None, site.scope.node))
+        return list({site.scope.node: None for site in sites if edit.when(site)})
 
-    @cached_property
+    @property
     def wrong(self) -> Array:
         """What the engine has where it is outside the bound."""
-        return np.concatenate([c.observed[c.excess > 1] for c in self.whole.comparisons])
+        return self.whole.wrong
 
     @cached_property
     def typical_error(self) -> float:
@@ -62,22 +69,22 @@ class Clues:
         """Whether the engine has numbers wherever it is wrong."""
         return bool(np.isfinite(self.wrong).all())
 
-    @cached_property
+    @property
     def error_size(self) -> float:
-        """In allowances. A few gross errors, which may be a second fault's, don't raise it."""
-        errors = self.focus.start_errors
-        return float(min(errors.mean(), np.median(errors[errors >= min(errors.max(), 1)])))
+        """In allowances."""
+        return self.focus.error_size
 
     def within_reach(self, coarsest: Edit) -> bool:
         """Whether the engine is off by no more than an edit and its like could explain.
 
         This and `is_as_gross_as` spare the search from trying each of many similar edits.
         """
-        return self.error_size <= _REACH or self.error_size <= _REACH * (self._reach(coarsest) + 1)
+        least = self.error_size / self.leeway
+        return least <= 1 or least <= self._reach(coarsest) + 1
 
     def is_as_gross_as(self, typical: Edit) -> bool:
         """Whether the engine is off by as much as an edit and its like would put it."""
-        return bool(_REACH * self.focus.start_errors.mean() >= self._reach(typical))
+        return bool(self.focus.start_errors.mean() >= self._reach(typical) / self.leeway)
 
     def leaves(self, edit: Edit) -> float:
         """The share of the squared error that is left with an edit. Unrelated ones add to it."""

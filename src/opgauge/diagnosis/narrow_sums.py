@@ -193,14 +193,19 @@ class NarrowSums:
                         yield self.in_order(order._replace(merge=merge), walk, bias)
 
     def _in_blocks(self) -> Iterator[Edit]:
+        def by_group(site: Site) -> bool:
+            return has_codes(site) and _has_steps(1)(site)
+
         yield self.edit("rounds each group's share of {}", has_codes, _blocks, None, False)
-        yield self.edit(
-            "takes each group's share of {}",
-            lambda site: has_codes(site) and _has_steps(1)(site),
-            _blocks,
-            None,
-            True,
+        yield self.edit("takes each group's share of {}", by_group, _blocks, None, True)
+        coarsest = (
+            self.edit("adds every 16 terms to {}", _has_steps(16), _running_total, 16, Walk()),
+            self.edit("takes every 128 terms of {}", _has_steps(128, 4), _blocks, 128, True),
+            self.edit("takes every 16 terms of {}", _has_steps(16, 32), _blocks, 16, True),
         )
+        reached = [edit for edit in coarsest if self.clues.nodes(edit)]
+        if reached and not any(map(self.clues.within_reach, reached)):
+            return
         counts = {site["terms"].count for site in self.clues.sites(self.at)}
         splits = sorted({-(-count // parts) for count in counts for parts in (2, 4, 8)})
         for size in dict.fromkeys((32, 16, 64, 128, *splits)):

@@ -6,6 +6,7 @@ the two nibbles" comes clearly closer, so it is a lead. The search starts again 
 a new focus. Now "drops the bias" fits the focus, and the two are confirmed on every output.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations, product
@@ -25,6 +26,9 @@ from opgauge.reference.sites import Edit
 SECONDS, EVALUATIONS = 3.0, 12
 _CONFIRMING = 0.3  # the share of that time that screening leaves for confirming what it found
 
+# How readily a cause's edits are passed over as too small or too large. A verdict rests on a
+# convention, and one that is allowed is never passed over.
+_LEEWAY = {"fault": 2.5, "convention": 5.0}
 _LEADS = 2  # how many get a second edit
 _AS_CLOSE = 1.1  # leads within this factor of each other are equally good
 _UNCLEAR = 2  # how many edits that are not clearly closer are tried under other choices
@@ -188,7 +192,8 @@ class Search:
     def _proposed(self, start: Hypothesis, cause: Cause) -> Iterator[Edit]:
         """A cause's edits that reach a site: in every node, and then in each one alone."""
         clues = self._look(start)
-        for place, edit in enumerate(cause.edits(clues)):
+        leeway = math.inf if cause.id in self._allowed else _LEEWAY[cause.kind]
+        for place, edit in enumerate(cause.edits(clues.with_leeway(leeway))):
             if not (nodes := clues.nodes(edit)):
                 continue
             for own in [edit, *(map(edit.in_node, nodes) if len(nodes) > 1 else ())]:

@@ -140,6 +140,11 @@ class Fit:
         return sum(int(np.count_nonzero(c.excess > 1)) for c in self.comparisons)
 
     @cached_property
+    def wrong(self) -> Array:
+        """What the engine has where it is outside the bound."""
+        return np.concatenate([c.observed[c.excess > 1] for c in self.comparisons])
+
+    @cached_property
     def drift(self) -> str | None:
         return next(filter(None, (comparison.drift() for comparison in self.comparisons)), None)
 

@@ -63,6 +63,13 @@ class Focus:
         return self.errors(self.start)
 
     @cached_property
+    def error_size(self) -> float:
+        """At the start. A few gross errors, which may be a second fault's, don't raise it."""
+        errors = self.start_errors
+        wrong = np.sort(errors[errors >= min(errors.max(), 1)])
+        return float(min(errors.mean(), wrong[len(wrong) // 2]))
+
+    @cached_property
     def distance(self) -> float:
         """At the start."""
         return min(self.yardstick.distance, distance(self.start_errors)) or self.yardstick.distance

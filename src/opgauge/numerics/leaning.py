@@ -35,13 +35,15 @@ class Likeness:
         if are_terms:  # a term that is a whole number of last places is added exactly
             last = 2.0 ** np.floor(np.log2(place))
             sample = np.where(np.fmod(sample, last) == 0, 0.0, sample)
-        self._sample = np.nan_to_num(sample / place, posinf=0)
+        self._sample = sample / np.where((place > 0) & (place < np.inf), place, np.inf)
+        if not np.isfinite(place).all():
+            self._sample = np.nan_to_num(self._sample)
 
     @cached_property
     def tiny(self) -> Array:
         """How much of a rounding step each term loses, on average, by being too small."""
-        lost: Array = np.where(self._sample < 1, np.minimum(2 * self._sample, 1), 0)
-        mean: Array = lost.mean(-1, keepdims=True)
+        small = self._sample * (self._sample < 1)
+        mean: Array = np.minimum(2 * small, 1).mean(-1, keepdims=True)
         return mean
 
     @cached_property
@@ -57,11 +59,15 @@ class Likeness:
 
 def _pairs(ordered: Array, width: int) -> Array:
     """How many pairs of each sorted row share a bin. Tiny terms are counted apart."""
-    bins, places = np.floor(ordered / width), np.arange(1, ordered.shape[-1])
-    same = (bins[..., 1:] == bins[..., :-1]) & (ordered[..., :-1] >= 1)
-    first = np.maximum.accumulate(places * ~same, axis=-1)
-    pairs: Array = (places - first).sum(-1, keepdims=True)
-    return pairs
+    bins, size = np.floor(ordered * (1 / width)).ravel(), ordered.shape[-1]
+    same = (bins[1:] == bins[:-1]) & (ordered.ravel()[:-1] >= 1)
+    same[size - 1 :: size] = False  # across two rows
+    # The n-th of a run of like neighbours pairs with n earlier terms.
+    at = np.flatnonzero(same)
+    counted = np.arange(1, len(at) + 1)
+    before = np.maximum.accumulate((counted - 1) * (np.diff(at, prepend=-2) > 1))
+    pairs = np.bincount(at // size, counted - before, ordered.size // size)
+    return pairs.reshape(*ordered.shape[:-1], 1)
 
 
 def leaning_steps(count: int, alike: Array | float, tiny: Array | float) -> Array:

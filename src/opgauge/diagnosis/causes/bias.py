@@ -106,6 +106,8 @@ def _as_int32(pick: Callable[[Array], Array], rounds: bool, bias: Value, site: S
 )
 def bias(clues: Clues) -> Iterator[Edit]:
     yield from map(_times, _NAMED_FACTORS)
+    # Another channel's bias, or a part of it, is off by about as much as none at all.
+    is_alike = clues.within_reach(_times(-1.0))
     for name in ("hidden bias", "input bias"):
         yield changing(f"drops the {name}", name, np.zeros_like)
     yield Edit(
@@ -115,9 +117,9 @@ def bias(clues: Clues) -> Iterator[Edit]:
             input_bias=layer.hidden_bias, hidden_bias=layer.input_bias
         ),
     )
-    for which, pick in _OTHER_CHANNELS.items():
+    for which, pick in _OTHER_CHANNELS.items() if is_alike else ():
         yield Edit(f"adds the bias of {which}", _ALL, partial(_misread, pick), _has_channels)
-    if not clues.are_all_wrong:
+    if is_alike and not clues.are_all_wrong:
         for tile in (4, 8, 16, 32):
             text = f"drops the bias of the channels past a multiple of {tile}"
             yield Edit(text, _ALL, partial(_in_whole_tiles, tile), _has_channels)

@@ -1,9 +1,9 @@
 """Loops that stop short of their end."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ Stop = Callable[[int, int], int]
 
 _TILES = (2, 4, 8, 16, 32, 64)
 _ODD_TILES = (3, 5, 6, 7, 10, 12, 14, 20, 24, 40, 48, 96, 192)
-_EXPLAINED, _RELATED = 1e-4, 0.9  # shares of the squared error that an edit leaves
+_EXPLAINED, _RELATED, _FAR_WORSE = 1e-4, 0.9, 2  # shares of the squared error that an edit leaves
 
 
 def _whole_tiles(tile: int, size: int, group: int) -> int:
@@ -62,7 +62,8 @@ def _of_any_length(clues: Clues, text: str, at: str, walk: Walk | None = None) -
 
     size = max((site.value.shape[-1] for site in clues.sites(at) if site.value.ndim), default=0)
     counts = [count for count in (1, *_TILES) if count < size]
-    best = min(counts[1:], key=lambda count: clues.leaves(edit(count)), default=0)
+    hopeful = takewhile(lambda count: clues.leaves(edit(count)) <= _FAR_WORSE, counts[1:])
+    best = min(hopeful, key=lambda count: clues.leaves(edit(count)), default=0)
     if not best or not _EXPLAINED < clues.leaves(edit(best)) < _RELATED:
         return
     for step in [count for count in reversed(counts) if count <= best]:
@@ -73,6 +74,17 @@ def _of_any_length(clues: Clues, text: str, at: str, walk: Walk | None = None) -
             words = text.replace("the last {} elements", f"the elements past a multiple of {tile}")
             yield _short_sum(words, at, partial(_whole_tiles, tile), lambda s: 0.0, walk)
     yield edit(best)
+
+
+def _up_to_too_many(clues: Clues, at: str, stops: dict[str, Stop], walk: Walk) -> Iterator[Edit]:
+    """Once an edit skips so many terms that it is far worse than none, skipping more won't do."""
+    too_early = 0
+    for text, stop in stops.items():
+        end = min(_stop_at(stop, site) for site in clues.sites(at))
+        if end > too_early:
+            yield (edit := _short_sum(text, at, stop, lambda site: 0.0, walk))
+            if len(clues.sites(at)) == 1 and _FAR_WORSE < clues.leaves(edit) < math.inf:
+                too_early = end
 
 
 def _sums(clues: Clues) -> Iterator[Edit]:
@@ -86,8 +98,9 @@ def _sums(clues: Clues) -> Iterator[Edit]:
     names = clues.names(Kind.LEFT)
     for name in names:
         where = "K" if len(names) == 1 else f"the {name}"
-        for walk, (text, stop) in itertools.product(walks(clues), of_k.items()):
-            yield _short_sum(f"skips {text} of {where}{walk.text}", name, stop, lambda s: 0.0, walk)
+        for walk in walks(clues):
+            stops = {f"skips {text} of {where}{walk.text}": stop for text, stop in of_k.items()}
+            yield from _up_to_too_many(clues, name, stops, walk)
     for text, stop in elements.items() if len(names) > 1 else ():
         yield _short_sum(f"skips {text} of every sum", (Kind.LEFT, "terms"), stop, lambda s: 0.0)
     if any(site.value.is_codes for site in clues.sites(Kind.LEFT)):
