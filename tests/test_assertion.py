@@ -99,3 +99,78 @@ def test_arguments_in_the_wrong_order_are_a_usage_error(arguments):
 def test_data_that_can_not_tell_is_no_pass():
     x = randn(4, 768) + 3e6
     assert "can't tell" in complaint(np.zeros((4, 768), np.float32), F.layer_norm, x, [768])
+
+
+Y, Z = randn(9, 67, seed=1), randn(9, 67, seed=2)
+CODES = (X * 40).round()
+
+
+@pytest.mark.parametrize(
+    ("actual", "function"),
+    [
+        ((X.double() + 0.1).float(), lambda x, y, z: x + 0.1),
+        (X + (Y + Z), lambda x, y, z: x + y + z),
+        (X * 0.7 + Y * 0.3, lambda x, y, z: torch.lerp(x, y, 0.3)),
+        (X * (1 / 1.7) - 3.3 / 1.7, lambda x, y, z: (x - 3.3) / 1.7),
+        (CODES * 0.037 - np.float32(11) * np.float32(0.037), lambda *_: (CODES - 11) * 0.037),
+        ({"b": X * 2, "a": X + 1}, lambda x, y, z: {"a": x + 1, "b": x * 2}),
+    ],
+)
+def test_another_grouping_of_the_same_sum_passes(actual, function):
+    assert_correct(actual, function, X, Y, Z)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_fused_attention_passes_against_attention_written_out(dtype):
+    def written_out(q, k, v):
+        return (q @ k.mT * 32**-0.5).softmax(-1) @ v
+
+    q, k, v = randn(3, 1, 2, 32, 32).to(dtype)
+    assert_correct(F.scaled_dot_product_attention(q, k, v), written_out, q, k, v)
+    assert complaint(F.scaled_dot_product_attention(q, k, v, scale=0.19), written_out, q, k, v)
+
+
+def test_pytorch_passes_where_its_kernel_rounds_more_than_its_definition():
+    def loss(x, y):
+        return F.huber_loss(x, y, reduction="none")
+
+    assert_correct(loss(X.bfloat16(), Y.bfloat16()), loss, X.bfloat16(), Y.bfloat16())
+
+
+def test_integers_wrap_and_those_too_large_to_follow_are_refused():
+    codes = torch.tensor([3, 200], dtype=torch.uint8)
+    assert_correct(codes - 8, lambda x: x - 8, codes)
+    with pytest.raises(opgauge.Unsupported, match=r"2\^53"):
+        assert_correct(codes.long() + 2**60, lambda x: x + 2**60, codes.long())
+    with pytest.raises(opgauge.Unsupported, match="Float8"):
+        assert_correct(X.to(torch.float8_e4m3fn), torch.clone, X)
+
+
+def test_one_ruined_row_among_many_is_no_pass():
+    x = randn(1024, 64)
+    x[0] += 1e6
+    y = F.layer_norm(x, [64])
+    assert_correct(y, F.layer_norm, x, [64])
+    y[0] = 0
+    assert "a row is" in complaint(y, F.layer_norm, x, [64])
+
+
+@pytest.mark.parametrize("size", [40, 100])
+def test_nan_from_an_overflow_is_not_called_unwritten(size):
+    e = (X * size).exp()
+    said = complaint(e / e.sum(1, keepdim=True), torch.softmax, X * size, 1)
+    assert said.startswith("fail: softmax-max (fault)\n")
+
+
+def test_wrong_indices_and_a_kernel_that_does_nothing_get_no_invented_cause():
+    values, places = X.max(1)
+    assert "error in opgauge" not in complaint((values, places + 1), torch.max, X, 1)
+    assert "tail" not in complaint(X, torch.add, X, Y)
+    flat = X - 1e9
+    assert "unwritten" in complaint(torch.zeros_like(X), torch.softmax, flat, 1)
+
+
+@pytest.mark.parametrize("cell", [torch.nn.GRUCell, torch.nn.LSTMCell])
+def test_a_recurrent_cell_has_a_bound(cell):
+    module = cell(67, 16)
+    assert_correct(module(X), module, X)

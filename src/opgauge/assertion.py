@@ -1,6 +1,6 @@
 """`assert_correct`: one line in place of `assert_close`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -41,17 +41,14 @@ def assert_correct(
     if not callable(function):
         raise UsageError(f"the second argument must be a function, not {type(function).__name__}")
     declared = RECORDED if arithmetic is None else files.arithmetic(arithmetic)
-    outputs = [_array(leaf) for leaf in tree_leaves(actual) if leaf is not None]
-    observation = observe(function, inputs, outputs)
+    observation = observe(function, inputs, _arrays(actual))
     blank = Result(engine="", package="", method=observation.method.name, verdict="pass")
     with np.errstate(all="ignore"):
-        hearing = Hearing(lambda name: observation, "bound", (), True, declared)
-        result = hearing.judge(observation, blank)
-        if result.verdict == "fail" and not any(map(_is_off_the_cpu, tree_leaves(inputs))):
+        if not any(map(_is_off_the_cpu, tree_leaves(inputs))):
             # With exact results to compare, what is as good as PyTorch's own passes as it does.
             observation = replace(observation, precise=[_exact(observation)])
-            hearing = Hearing(lambda name: observation, "bound", (), True, declared)
-            result = hearing.judge(observation, blank)
+        hearing = Hearing(lambda name: observation, "bound", (), True, declared)
+        result = hearing.judge(observation, blank)
         result = hearing.diagnose().get(result.method, result)
     if result.verdict == "unsupported":
         raise Unsupported(result.message)
@@ -71,26 +68,31 @@ class _Traced(torch.nn.Module):
     def forward(self, *tensors: torch.Tensor) -> Any:
         given = iter(tensors)
         leaves = [next(given) if _is_tensor(leaf) else leaf for leaf in self._leaves]
-        return self.function(*tree_unflatten(leaves, self._structure))
+        return _by_key(self.function(*tree_unflatten(leaves, self._structure)))
 
 
 def observe(
     function: Callable[..., Any], inputs: tuple[Any, ...], outputs: list[Array]
 ) -> Observation:
     """The function is traced at each call, since what it closes over may have changed."""
-    model, name = _Traced(function, inputs), getattr(function, "__name__", "function")
+    model = _Traced(function, inputs)
+    name = getattr(function, "__name__", type(function).__name__)
     arrays = list(map(_array, model.tensors))
-    # Copies, since it may work in place. They stay on their device, where its own tensors are.
-    copies = [x.detach().clone() if torch.is_tensor(x) else to_torch(x) for x in model.tensors]
+
+    def copies() -> list[torch.Tensor]:
+        """It may work in place. They stay on their device, where its own tensors are."""
+        return [x.detach().clone() if torch.is_tensor(x) else to_torch(x) for x in model.tensors]
+
     try:
         with unfused():
-            traced = trace(name, model, copies, {}, is_known)
+            traced = trace(name, model, copies(), {}, is_known)
         Reference(traced.method)
     except Unsupported as unknown:
         raise Unsupported(f"opgauge has no bound for {unknown}, which {name} uses") from None
     except OpgaugeError as error:
         raise Unsupported(f"opgauge can't trace {name}: {one_line(error)}") from None
-    golden = list(map(_array, traced.outputs))
+    with torch.inference_mode():  # once more, since tracing may take an op apart
+        golden = _arrays(model(*copies()))
     keys = ["the result"] if len(golden) == 1 else [f"result {n}" for n in range(len(golden))]
     call = Call(name, arrays, golden, output_keys=keys)
     return Observation(traced.method, [call], [outputs], [golden], None)
@@ -111,10 +113,24 @@ def _is_tensor(value: object) -> bool:
     return isinstance(value, torch.Tensor | np.ndarray)
 
 
+def _by_key(results: Any) -> Any:
+    """So that two dicts match whatever their order."""
+    if isinstance(results, Mapping):
+        return [_by_key(results[key]) for key in sorted(results, key=str)]
+    return list(map(_by_key, results)) if isinstance(results, list | tuple) else results
+
+
+def _arrays(results: Any) -> list[Array]:
+    return [_array(leaf) for leaf in tree_leaves(_by_key(results)) if leaf is not None]
+
+
 def _array(tensor: Any) -> Array:
     if not _is_tensor(tensor) and not isinstance(tensor, np.generic):
         raise UsageError(f"expected a torch tensor or a NumPy array, not {type(tensor).__name__}")
-    array = to_numpy(tensor) if torch.is_tensor(tensor) else np.asarray(tensor)
+    try:
+        array = to_numpy(tensor) if torch.is_tensor(tensor) else np.asarray(tensor)
+    except TypeError:  # NumPy has no such dtype, or it is sparse
+        raise Unsupported(f"opgauge has no bound for {tensor.type()}") from None
     if array.dtype not in SCALAR_TYPE_IDS:
         raise Unsupported(f"opgauge has no bound for tensors of {array.dtype}")
     return array

@@ -158,6 +158,8 @@ def run_in_pool(
 def _serve(work: Work | str, receive: Callable[[], Any], send: Callable[[Any], None]) -> NoReturn:
     """The life of a worker of either kind."""
     function = pkgutil.resolve_name(work) if isinstance(work, str) else work
+    gc.freeze()
+    gc.enable()
     while True:
         number, task = receive()
         try:
@@ -169,6 +171,7 @@ def _serve(work: Work | str, receive: Callable[[], Any], send: Callable[[Any], N
 def _serve_spawned() -> NoReturn:
     """The life of a spawned worker. It needs our search path to find `work` wherever we did."""
     parent = Parent()
+    gc.disable()  # importing makes many objects and no garbage; `_serve` turns it on again
     search_path, work = parent.receive()
     sys.path += [folder for folder in search_path if folder not in sys.path]
     _serve(pickle.loads(work), parent.receive, parent.send)
@@ -190,7 +193,6 @@ class _Fork:
     def _run(self, work: Work | str, line: "Connection", others: Sequence["_Fork"]) -> None:
         for fork in (self, *others):  # or no fork would see the parent's end close when it dies
             fork._line.close()
-        gc.enable()
         with contextlib.suppress(EOFError, OSError):
             _serve(work, line.recv, line.send)
 

@@ -99,3 +99,12 @@ def test_both_invariants_hold_on_a_method_of_every_package(recorded):
         broken += lines
         spoiled += counts["spoiled", "fail"]
     assert (broken, spoiled > 150) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("cause", "change"),
+    [("gain", lambda y: y * 1.1), ("offset", lambda y: y + 100), ("unwritten", np.triu)],
+)
+def test_allowing_a_cause_that_fits_any_size_excuses_no_large_error(recorded, cause, change):
+    [path] = recorded(["add"], ["float"])
+    assert verdicts(judge(path, edited(change), "outer_f32".__eq__, allow=[cause])) == {"fail"}

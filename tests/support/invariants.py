@@ -72,7 +72,8 @@ def false_comfort(observation, second_opinion, way, rng, counts):
         return []
     result = verdict_on(observation, outputs, allow)
     counts["spoiled", result.verdict] += 1
-    if result.verdict in ("fail", "inconclusive") or (way == "gain of 1.1" and result.allowed):
+    is_predicted = way == "gain of 1.1" and {c.id for c in result.allowed} - {"gain", "offset"}
+    if result.verdict in ("fail", "inconclusive") or is_predicted:
         return []  # an allowed cause that predicts the gain errs that much itself
     allowed = "every cause" if len(allow) > 1 else allow
     return [f"{way} of {observation.method.name} gets {result.verdict}, allowing {allowed}"]

@@ -8,8 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import tomlkit
-
 from opgauge.arithmetics import entries
 from opgauge.arithmetics.entries import Slip, under
 from opgauge.arithmetics.model import RULE_KEYS, Arithmetic, Rule
@@ -175,6 +173,8 @@ def to_toml(declared: Arithmetic) -> str:
 
 
 def _inline(value: Any) -> str:
+    import tomlkit  # slow to import, and only writing needs it
+
     if not isinstance(value, dict):
         return str(tomlkit.item(value).as_string())
     return f"{{ {', '.join(f'{key} = {_inline(v)}' for key, v in value.items())} }}"

@@ -1,5 +1,6 @@
 """The `opgauge` command: arguments and exit codes."""
 
+import gc
 import io
 import os
 import signal
@@ -18,7 +19,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse(argv)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+        gc.disable()  # importing makes many objects and no garbage
         from opgauge.cli import commands
+
+        gc.freeze()
+        gc.enable()
 
         return PASSED if getattr(commands, f"{arguments.command}_command")(arguments) else FAILED
     except KeyboardInterrupt:

@@ -98,10 +98,10 @@ def ignores_its_input(recorded: Fit) -> bool:
 
 
 def _is_flat(outputs: Array) -> bool:
-    return not np.nan_to_num(outputs).any()
+    return bool(not outputs.any() or np.isnan(outputs).all())
 
 
 def _rows_alike(outputs: Array) -> bool:
     matrix = outputs.reshape(-1, max(outputs.shape[-1], 1) if outputs.ndim > 1 else 1)
-    matrix = np.nan_to_num(matrix.T if len(matrix) == 1 else matrix)
+    matrix = np.nan_to_num(matrix.T if len(matrix) == 1 else matrix, nan=np.pi)
     return bool((matrix == matrix[:1]).all())

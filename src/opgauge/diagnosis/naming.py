@@ -41,6 +41,7 @@ class Naming(NamedTuple):
     allowed: tuple[Finding, ...] = ()
     candidates: tuple[tuple[Finding, ...], ...] = ()
     unproven: tuple[Finding, ...] = ()  # these fit, but on too few elements to rule out chance
+    also: tuple[str, ...] = ()  # causes that would say why, but that the outputs can't prove
     excuse: tuple[Finding, ...] = ()  # conventions that fit too, on which the verdict rests
 
 
@@ -93,6 +94,8 @@ class Casebook:
             blind = ignores_its_input(trial.fit(search.start))
             for edit, bits in evidence(trial, hypothesis, search.start).items():
                 cause = self.cause_of(edit)
+                if cause.precedence is Precedence.LAST_RESORT and blind:  # each output is news
+                    bits += trial.fit(search.start).outside
                 if cause.residual and (not blind or self._is_last_resort((edit,))):
                     self._bits[edit] += max(bits - MOST_BITS, 0)  # one element's worth fitted it
                 elif not blind:
@@ -177,6 +180,10 @@ class Casebook:
                 standing = [fit for fit in best if not refuted(fit)]
                 best = standing if any(fit in proven for fit in standing) else best
             names[failure.name] = self._naming(best, failure)
+            if self._is_last_resort(best[0]):
+                others = (f for f in fits if len(f) == 1 and not self.cause_of(f[0]).residual)
+                also = sorted({self.cause_of(fit[0]).id for fit in others})
+                names[failure.name] = names[failure.name]._replace(also=tuple(also))
             if excused and not any(fit in excused for fit in best):
                 excuse = self.findings(max(excused, key=merit), failure)
                 names[failure.name] = names[failure.name]._replace(excuse=excuse)

@@ -56,8 +56,9 @@ def screen(
         try:
             hypothesis = focus.start.with_edit(edit)
             lead = _tried(focus, hypothesis)
-            if with_bounds and not (lead and lead.clear) and focus.fit(hypothesis).inside:
-                lead = Lead(0.0, hypothesis, clear=True)
+            if with_bounds and not (lead and lead.clear):
+                ways = dict.fromkeys([hypothesis, _in_float32(focus, hypothesis)])
+                lead = next((Lead(0.0, h, True) for h in ways if focus.fit(h).inside), lead)
         except (Unsupported, PackageError, IndexError, ValueError):
             # An edit knows no op, and may make no sense in this one. Others still may.
             _log.debug("could not try: %s", edit.text, exc_info=True)
@@ -76,10 +77,16 @@ def _tried(focus: Focus, hypothesis: Hypothesis) -> Lead | None:
     if lead.clear or not has_ways or not _moves_about_as_far(focus, hypothesis):
         return lead
     # In 16 bits, the right quantizer comes hardly closer unless it rounds as the engine does.
-    present = hypothesis.choices.option(_QUANTIZER, WAYS)
-    ways = (hypothesis.choices.choosing({_QUANTIZER: w}) for w in WAYS[:2] if w != present)
-    leads = [lead, *(as_lead(focus, hypothesis.under(way)) for way in ways)]
-    return min(leads, key=lambda lead: lead.share)
+    ways = (hypothesis.under(hypothesis.choices.choosing({_QUANTIZER: w})) for w in WAYS[:2])
+    others = dict.fromkeys([*ways, _in_float32(focus, hypothesis)])
+    return min([lead, *(as_lead(focus, h) for h in others)], key=lambda lead: lead.share)
+
+
+def _in_float32(focus: Focus, hypothesis: Hypothesis) -> Hypothesis:
+    """An edit may bring choices of its own. Their second options are those of a fused kernel."""
+    freedoms = focus.fit(hypothesis, rough=True).freedoms
+    new = {n: own[1] for n, own in freedoms.items() if n not in focus.whole.freedoms and own[1:]}
+    return hypothesis.under(hypothesis.choices.choosing(new)) if new else hypothesis
 
 
 def as_lead(focus: Focus, hypothesis: Hypothesis) -> Lead:

@@ -131,10 +131,12 @@ class Search:
         found, closer, unclear = [], [], 0
         for lead in leads:
             unclear += not lead.clear
-            if (not lead.clear and unclear > _UNCLEAR) or self._out_of_time():
+            is_allowed = not self._unallowed(lead.hypothesis)  # so it need prove nothing
+            if (not lead.clear and unclear > _UNCLEAR * (1 + is_allowed)) or self._out_of_time():
                 continue
             hopeful = screening.may_fit(focus, lead.hypothesis)
-            if hopeful and screening.is_vague(focus.fit(lead.hypothesis), focus.yardstick):
+            is_doubted = hopeful and not is_allowed
+            if is_doubted and screening.is_vague(focus.fit(lead.hypothesis), focus.yardstick):
                 continue
             if hopeful and (confirmed := self._confirm(focus, lead.hypothesis)):
                 found.append(confirmed)

@@ -20,6 +20,7 @@ from opgauge.package.dtypes import Array, is_float
 from opgauge.results import Result, Verdict
 
 COARSEST = 0.05
+_SHORTEST_ROW = 16  # in a shorter one, the results may all be small by chance
 
 
 class Worth(NamedTuple):
@@ -67,12 +68,36 @@ def with_worth(result: Result, trial: Trial, hypothesis: Hypothesis, fit: Fit) -
 def _under_bound(trial: Trial, hypothesis: Hypothesis, fit: Fit) -> Worth:
     resolution = of_fit(trial, fit)
     if resolution <= COARSEST:
-        return Worth(resolution)
+        return _in_ruined_rows(trial, hypothesis, fit, resolution)
     exact = [_near(c) for c in trial.fit(hypothesis, rough=True).comparisons]
     sides = (t.batches for t in (trial, trial.of_golden()))
     engine, golden = ([array for batch in side for array in batch.observed] for side in sides)
     outputs = zip(*(pooled(trial, side) for side in (engine, golden, exact)), strict=True)
-    return _capped(resolution, outputs, "rounding may move a result")
+    worth = _capped(resolution, outputs, "rounding may move a result")
+    return worth if worth.doubt else _in_ruined_rows(trial, hypothesis, fit, worth.resolution)
+
+
+def _in_ruined_rows(trial: Trial, hypothesis: Hypothesis, fit: Fit, resolution: float) -> Worth:
+    """The cap holds for each row too, since one row in a thousand hardly shows in the whole."""
+    for number, part in enumerate(fit.comparisons):
+        has_rows = part.observed.ndim > 2 and part.observed.shape[-1] >= _SHORTEST_ROW
+        if not has_rows or not part.expected.is_float or part.expected.grid:
+            continue
+        widest, usual = part.allowance.max(initial=0), part.allowance.mean()
+        if resolution < COARSEST and resolution * widest <= COARSEST * usual:
+            continue  # no allowance is far enough above the others
+        exact = trial.fit(hypothesis, rough=True).comparisons[number].expected.center
+        center = np.where(np.isfinite(exact), exact, 0.0)
+        size = np.sqrt(np.maximum(np.mean(center**2, -1), np.mean(center**2)))
+        rows = np.sqrt(np.mean(part.allowance**2, -1)) > COARSEST * size
+        if not (rows := rows & (size > 0)).any():
+            continue
+        golden = [array for b in trial.of_golden().batches for array in b.observed][number]
+        gaps = (np.sqrt(np.mean((part.observed - own) ** 2, -1)) for own in (exact, golden))
+        if (off := np.nanmax(np.fmin(*gaps)[rows] / size[rows], initial=0)) > COARSEST:
+            doubt = f"a row is {_how_far(off)}, but on its data rounding may move it that far"
+            return Worth(resolution, f"{doubt}, so it can't tell right from wrong")
+    return Worth(resolution)
 
 
 def _near(part: Comparison) -> Array:
@@ -102,12 +127,23 @@ def _capped(resolution: float, outputs: Iterator[tuple[Array, ...]], freedom: st
         off = max(off, from_exact if from_golden > COARSEST else 0)
     if off <= COARSEST:
         return Worth(COARSEST)
-    how_far = f"{off:.0%} off" if off < 10 else "far off"
     return Worth(
         resolution,
-        f"the outputs are {how_far}, but on this data {freedom} that far, so it can't tell "
+        f"the outputs are {_how_far(off)}, but on this data {freedom} that far, so it can't tell "
         "right from wrong",
     )
+
+
+def far_off(trial: Trial, recorded: Fit) -> str | None:
+    """How far the outputs are from the reference, if that is more than `COARSEST`."""
+    errors = pooled(trial, [c.difference for c in recorded.comparisons])
+    expected = pooled(trial, [c.expected.center for c in recorded.comparisons])
+    off = max(map(share, errors, expected), default=0.0)
+    return _how_far(off) if off > COARSEST else None
+
+
+def _how_far(off: float) -> str:
+    return f"{off:.0%} off" if off < 10 else "far off"
 
 
 def plainly_wrong(trial: Trial, recorded: Fit) -> str | None:

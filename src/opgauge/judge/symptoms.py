@@ -15,7 +15,7 @@ from opgauge.judge.trial import Trial
 from opgauge.package.dtypes import Array, describe, is_float
 from opgauge.results import Result
 
-_EXPLAINED = 0.9  # of the squared error, for it to be called a gain or an offset
+_EXPLAINED = 0.97  # of the squared error, for it to be called a gain or an offset
 
 
 DOUBTFUL_GOLDEN = "Golden itself is outside the bound: suspect the package, or opgauge."
@@ -64,7 +64,8 @@ def _summary(fit: Fit, part: Comparison, at: tuple[int, ...]) -> str:
     if (grid := part.expected.grid) is not None:
         steps = np.abs(part.difference[part.excess > 1]).max() / np.max(grid.scale)
         return message + (f", by up to {steps:.3g} codes" if steps > 1.01 else ", by one code")
-    if part.expected.is_float and part.allowance[at]:
+    # Where the reference is zero, the allowance is too, and their ratio says nothing.
+    if part.expected.is_float and part.excess[at] < 1e12:
         return f"{message}, by up to {part.excess[at]:.3g} times"
     return message
 
@@ -130,7 +131,11 @@ def _trend(part: Comparison) -> Iterator[str]:
     elif held.size > 3 and np.isin(held, list(limits.values())).all():
         sides = (f"{side} at {limit:.6g}" for side, limit in limits.items() if limit in held)
         yield f"They look clamped from {' and from '.join(sides)}."
-    elif gain and np.sum((error - gain * center) ** 2) <= (1 - _EXPLAINED) * (error @ error):
+    elif (
+        abs(1 + gain) > 1e-3
+        and gain
+        and np.sum((error - gain * center) ** 2) <= (1 - _EXPLAINED) * (error @ error)
+    ):
         factor = round(1 + gain, 2 - math.floor(math.log10(abs(gain))))  # three digits of the gain
         yield f"It is a gain: the outputs are {factor} times the reference."
     elif np.sum((error - error.mean()) ** 2) <= (1 - _EXPLAINED) * (error @ error):

@@ -5,22 +5,25 @@ import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from opgauge.arithmetics.declared import Declared
 from opgauge.arithmetics.model import RECORDED, Arithmetic
 from opgauge.errors import PackageError
 from opgauge.judge.bound import Comparison, Fit
 from opgauge.judge.observation import Observation, Outputs
 from opgauge.numerics.formats import F32, FORMATS
 from opgauge.numerics.value import Value
+from opgauge.package import Method
 from opgauge.package.dtypes import Array
 from opgauge.reference.choices import Choices
 from opgauge.reference.interpreter import Inputs, Reference
 from opgauge.reference.sites import Edit, Kind, Scope, Site
 from opgauge.reference.window import WHOLE, Window
+
+if TYPE_CHECKING:
+    from opgauge.arithmetics.declared import Declared
 
 
 class Hypothesis(NamedTuple):
@@ -48,7 +51,7 @@ class Trial:
     """Raises Unsupported, here or in `fit`, if the reference does not know the method's graph."""
 
     def __init__(self, observation: Observation, arithmetic: Arithmetic = RECORDED) -> None:
-        self.declared = Declared(arithmetic, observation.method) if arithmetic.all_rules else None
+        self.declared = _declared(arithmetic, observation.method)
         self.observation, self.reference = observation, Reference(observation.method, self.declared)
         by_shape: dict[object, list[int]] = {}
         for number, call in enumerate(observation.calls):
@@ -76,7 +79,7 @@ class Trial:
     def under(self, arithmetic: Arithmetic) -> "Trial":
         """The same outputs, held to another arithmetic. It is much quicker than a new trial."""
         other, method = copy.copy(self), self.observation.method
-        other.declared = Declared(arithmetic, method) if arithmetic.all_rules else None
+        other.declared = _declared(arithmetic, method)
         other.reference, other._fits = self.reference.under(other.declared), {}
         return other
 
@@ -127,6 +130,14 @@ class Trial:
             y = y if computed is window else window.crop(y)
             comparisons.append(Comparison(observed, y, prediction.sampled))
         return Fit(comparisons, prediction.freedoms)
+
+
+def _declared(arithmetic: Arithmetic, method: Method) -> "Declared | None":
+    if not arithmetic.all_rules:
+        return None
+    from opgauge.arithmetics.declared import Declared  # most runs start sooner without it
+
+    return Declared(arithmetic, method)
 
 
 def output_site(y: Value, observed: Array, window: Window) -> Site:

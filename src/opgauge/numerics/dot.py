@@ -117,7 +117,10 @@ def dot(terms: Terms) -> Value:
     if not x.exact:
         margin = np.broadcast_to(x.margin, sizes.shape)
         sizes += margin
-        slack += times(margin, w.magnitudes)
+        # Often only a few terms are uncertain, such as activations that lie on a tie.
+        used = np.flatnonzero(margin.any(tuple(range(margin.ndim - 1))))
+        few: Any = used if 8 * len(used) < terms.count else slice(None)
+        slack += times(margin[..., few], w.magnitudes[..., few])
     if bias is not None and not bias.exact:
         slack += bias.margin
     if not x.is_float:

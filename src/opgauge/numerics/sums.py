@@ -88,6 +88,13 @@ def with_folding(deviations: Value, x: Value) -> Value:
     return deviations.widened(3 * x.unit * sizes)
 
 
+def regrouped(total: Value, first: Value, second: Value) -> Value:
+    """Their sum or difference, if a kernel may first add a third term to one, or scale each."""
+    if total.rough:
+        return total
+    return total.widened(3 * total.unit * (np.abs(first.center) + np.abs(second.center)))
+
+
 def rounded_again(bias: Value) -> Value:
     """A norm's bias, which a kernel may add to the folded mean first."""
     return bias.widened(bias.unit * np.abs(bias.center))

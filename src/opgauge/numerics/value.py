@@ -196,7 +196,8 @@ class Value:
         if self.exact and self.dtype != dtypes.F64:  # so small whole numbers stay exact
             error = np.fmin(np.abs(self.center.astype(np.float32) - self.center), self.unit * size)
             error = np.sign(error) * self.unit * size if EITHER_WAY.get() else error
-            error = np.where(size < self.tiny, size, error)
+            # With a little to spare, since the reference's own float64 steps round too.
+            error = np.where(size < self.tiny, size, error) * (1 + 2.0**-16)
         else:
             error = self.unit * (size + self.margin) + self.tiny
         slack = cleaned(self.slack + error, self.center)

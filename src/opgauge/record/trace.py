@@ -87,6 +87,10 @@ def _write_back(view: AtenCall, changed: torch.Tensor) -> AtenCall:
     if op in (aten.select, aten.slice):
         scatter = aten.select_scatter if op is aten.select else aten.slice_scatter
         return AtenCall(scatter.default, (base, changed, *place), {}, [base])
+    if op is aten.split_with_sizes:
+        (sizes, dim), number = place, [part is changed for part in view.results].index(True)
+        ends = sum(sizes[:number]), sum(sizes[: number + 1])
+        return AtenCall(aten.slice_scatter.default, (base, changed, dim, *ends), {}, [base])
     raise OpgaugeError(f"the model changes a tensor through a view made by {view.op}")
 
 

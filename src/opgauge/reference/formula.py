@@ -19,6 +19,7 @@ class Formula:
     elementwise: bool = False  # each result depends on the operands at its own place only
     channel_axis: int = -1  # of the result, counted as torch does
     wide_numbers: bool = False  # whether PyTorch keeps an operand that is a number in float32
+    loose_numbers: bool = False  # whether a float32 kernel may keep one wider than that
     only: Mapping[str, Collection[Any]] = field(default_factory=dict)  # the values it knows
 
     @cached_property

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from opgauge.errors import PackageError, Unsupported
-from opgauge.numerics.formats import F32, F64, FORMATS, Format
+from opgauge.numerics.formats import F32, F64, FORMATS
 from opgauge.numerics.value import Value
 from opgauge.package import Ref, TensorSpec, dtypes
+from opgauge.package.dtypes import DType
+from opgauge.reference.formula import Formula
 from opgauge.reference.maths import Evaluation, Maths
 from opgauge.reference.planning import ComputedWeight, Number, Step
 from opgauge.reference.sites import Kind, Scope
@@ -103,15 +105,15 @@ def _resolved(m: Maths, step: Step, argument: Any, values: Mapping[str, Any]) ->
         case ComputedWeight(name):
             return Weight(values[name].shape, values[name])
         case Number(number):
-            return _number(m, number, step.formula.wide_numbers)
+            return _number(m, number, step.formula)
         case list():
             return [_resolved(m, step, item, values) for item in argument]
     return argument
 
 
-def _number(m: Maths, number: float, wide: bool) -> Value:
+def _number(m: Maths, number: float, formula: Formula) -> Value:
     """An engine holds it in float32, or in the dtype of the op."""
-    form: Format = m.scope.format
+    form, wide = m.scope.format, formula.wide_numbers
     if isinstance(number, int) and form.round(np.array(float(number))) == number:
         return m.tensor(number, _INDEX)
     if isinstance(number, int) and m.dtype not in FORMATS and not m.is_narrow:
@@ -119,7 +121,17 @@ def _number(m: Maths, number: float, wide: bool) -> Value:
     value = m.tensor(number, dtypes.F64 if form is F64 else dtypes.F32)
     if m.is_narrow and form.round(value.center) != value.center:
         return m.may_round(f"numbers of {m.scope.node}", value, by_default=not wide)
-    return value if wide or form is F64 else value.rounded(F32)
+    return value if wide or formula.loose_numbers or form is F64 else value.rounded(F32)
+
+
+def _wrapped(y: Value, dtype: DType) -> Value:
+    """Integer arithmetic wraps around."""
+    finite, info = y.center[np.isfinite(y.center)], np.iinfo(dtype)
+    if np.abs(finite).max(initial=0) >= 2**53:
+        raise Unsupported("integers beyond 2^53")
+    if info.min <= finite.min(initial=0) and finite.max(initial=0) <= info.max:
+        return y
+    return replace(y, center=y.center.astype(np.int64).astype(dtype).astype(np.float64))
 
 
 def _as_declared(m: Maths, step: Step, y: Any, spec: TensorSpec | None) -> Any:
@@ -130,6 +142,8 @@ def _as_declared(m: Maths, step: Step, y: Any, spec: TensorSpec | None) -> Any:
         isinstance(size, int) and size != ours for size, ours in zip(spec.shape, shape, strict=True)
     ):
         raise PackageError(f"the node {step.name!r} does not give the shape that it declares")
+    if spec.dtype.kind in "iu" and step.op.startswith("aten."):
+        y = _wrapped(y, spec.dtype)
     if y.dtype == spec.dtype:
         return y
     return replace(y, dtype=spec.dtype, pending=spec.dtype in FORMATS)

@@ -7,6 +7,7 @@ from opgauge.errors import Unsupported
 from opgauge.numerics.formats import FORMATS
 from opgauge.numerics.quantizer import Quantizer
 from opgauge.package import Node, Ref, dtypes
+from opgauge.reference.formula import plain_name
 from opgauge.reference.graph_view import GraphView
 from opgauge.reference.stored import DEQUANTIZE_AFFINE, DEQUANTIZE_PER_TENSOR
 
@@ -14,6 +15,10 @@ _QUANTIZE_PER_TENSOR = "quantized_decomposed.quantize_per_tensor.default"
 _QUANTIZE_AFFINE = "torchao.quantize_affine.default"
 _CHOOSE_AFFINE = "torchao.choose_qparams_affine.default"
 _CAST = "aten._to_copy.default"
+_SUMS = ("aten.add", "aten.sub", "aten.rsub")
+_SOFTMAXES = ("aten.softmax", "aten._softmax", "aten._safe_softmax")
+_PRODUCTS = ("aten.matmul", "aten.bmm", "aten.mm", "aten.einsum")
+_UNCHANGED = ("aten._to_copy", "aten.view", "aten.expand", "aten.clone", "aten.permute")
 # The ops that only this file makes. In a package they mean nothing.
 NAMESPACE = "static"
 
@@ -25,12 +30,45 @@ def rewritten(node: Node, view: GraphView) -> Node:
         return _with_dynamic_quantizer(node, view)
     if node.op in (_QUANTIZE_PER_TENSOR, DEQUANTIZE_PER_TENSOR) and _is_inner(node, view):
         return _static(node, view)
+    if plain_name(node.op) in _SUMS and _may_be_regrouped(node, view):
+        return replace(node, args={**node.args, "regrouped": True})
+    if plain_name(node.op) in _SOFTMAXES and _feeds_a_product(node, view):
+        return replace(node, args={**node.args, "weighs_values": True})
     if node.op == _CAST and node.outputs:
         # A cast whose result is only cast again is there for the sake of its rounding.
         readers = view.readers(node.outputs[0].name)
         if readers and all(reader.op == _CAST for reader in readers):
             return replace(node, args={**node.args, "must_round": True})
     return node
+
+
+def _only_reader(node: Node, view: GraphView) -> Node | None:
+    """If nothing else needs a node's result, a kernel need never compute it."""
+    name = node.outputs[0].name if len(node.outputs) == 1 else ""
+    readers = view.readers(name)
+    return readers[0] if len(readers) == 1 and name not in view.method.results else None
+
+
+def _may_be_regrouped(node: Node, view: GraphView) -> bool:
+    """As in a + (b + c) for (a + b) + c, or q * s - zp * s for (q - zp) * s."""
+
+    def is_merged(first: Node | None, ops: tuple[str, ...]) -> bool:
+        reader = first and plain_name(first.op) in _SUMS and _only_reader(first, view)
+        if not reader or plain_name(reader.op) not in ops or reader.args.get("rounding_mode"):
+            return False
+        return view.spec(reader.outputs[0].name).dtype in FORMATS
+
+    earlier = (view.producer(argument) for argument in node.args.values())
+    is_later_term = any(is_merged(other, _SUMS) for other in earlier)
+    return is_later_term or is_merged(node, (*_SUMS, "aten.mul", "aten.div"))
+
+
+def _feeds_a_product(node: Node, view: GraphView) -> bool:
+    """Then it is attention, written out, and may be fused as flash attention is."""
+    reader = _only_reader(node, view)
+    while reader is not None and plain_name(reader.op) in _UNCHANGED:
+        reader = _only_reader(reader, view)
+    return reader is not None and plain_name(reader.op) in _PRODUCTS
 
 
 def _is_inner(node: Node, view: GraphView) -> bool:

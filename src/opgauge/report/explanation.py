@@ -30,7 +30,9 @@ def failure_lines(result: Result) -> list[str]:
         Worst at [2, 41] of samples[0].calls[0].out[0]: engine 0, reference 13.5, golden 13.5.
     """
     body = (line for text in explanation(result) for line in text.split("\n"))
-    return [printable(line) for line in (verdict_line(result), *body)]
+    first = verdict_line(result)
+    rest = (line for line in body if line != result.message or line not in first)
+    return [printable(line) for line in (first, *rest)]
 
 
 def explanation(result: Result) -> Iterator[str]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
+from opgauge.arithmetics.files import ALLOWABLE
 from opgauge.arithmetics.model import Arithmetic
 from opgauge.diagnosis.cause import Cause
 from opgauge.diagnosis.evidence import ENOUGH_BITS, MOST_BITS, evidence
@@ -118,6 +119,9 @@ def _verdict(book: Casebook, failure: Failure, search: Search, result: Result) -
         return cause.id in book.allowed
 
     found, leads = search.explain(is_allowed) if book.allowed else ([], [])
+    closest = settle(search.trial, leads[0].hypothesis) if leads and not found else None
+    if closest is not None and closest[1].holds:
+        found = [closest[0]]
     if book.allowed and not found:
         starts = [(), *(lead.hypothesis.edits for lead in leads[:1])]
         loose = search.loose_edits(is_allowed)
@@ -136,8 +140,8 @@ def _verdict(book: Casebook, failure: Failure, search: Search, result: Result) -
     if found:
         result = _unless_plainly_wrong(replace(result, verdict="differs"), result, search, found[0])
         failure.differs = result.verdict == "differs"
-    elif leads and leads[0].clear:  # so say what is wrong beyond the allowed causes
-        lead, fit = settle(search.trial, leads[0].hypothesis)
+    elif closest and leads[0].clear:  # so say what is wrong beyond the allowed causes
+        lead, fit = closest
         errors = profile.under_bound(search.trial, fit)
         result = replace(result, allowed=book.findings(lead.edits, failure), profile=errors)
         result = symptoms.described(result, search.trial, fit)
@@ -155,7 +159,11 @@ def _unless_plainly_wrong(
 ) -> Result:
     """`excused`, unless what explains the outputs can't be told from a plain fault."""
     trial, named = search.trial, set(map(search.cause_of, hypothesis.edits))
-    if looks := resolution.plainly_wrong(trial, trial.fit(search.start)):
+    looks = resolution.plainly_wrong(trial, trial.fit(search.start))
+    # Such a cause fits outputs that are off by any amount, so allowing it can't mean them all.
+    if any(cause.residual and cause.id not in ALLOWABLE for cause in named):
+        looks = looks or resolution.far_off(trial, trial.fit(search.start))
+    if looks:
         ids = " with ".join(sorted(cause.id for cause in named))
         if any(cause.residual for cause in named):
             return replace(failed, message=f"the outputs are {looks}, which nothing may allow")
@@ -168,8 +176,10 @@ def _named(result: Result, naming: Naming) -> Result:
     if naming.unproven:
         ids = " with ".join(finding.id for finding in naming.unproven)
         hint = f"{ids} would fit, but too few outputs are off to rule out chance"
-        return replace(result, details=(*result.details, f"{hint}; check more methods."))
+        return replace(result, details=(*result.details, f"{hint}; check more data."))
     details = [line for line in result.details if line == symptoms.DOUBTFUL_GOLDEN]
+    if naming.also:
+        details.append(f"On this data {' or '.join(naming.also)} would give the same outputs.")
     if naming.excuse:
         ids = " with ".join(finding.id for finding in naming.excuse)
         details.append(f"On this method {ids} gives the same outputs, so it only differs.")

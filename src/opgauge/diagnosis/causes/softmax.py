@@ -20,6 +20,8 @@ from opgauge.reference.sites import Edit, Site
 def _shifted(shift: Callable[[Array], Any], form: Format, old: Any, site: Site) -> Any:
     if site.name == "maximum":
         return shift(old)
+    if site.name == "sum of exponentials":
+        return old.where(old.center > F32.largest, np.inf)
     least = form.smallest_normal * form.roundoff
     e = old.widened(least).where(old.center > form.largest, np.inf)
     return e.where(old.center < least, 0.0)
@@ -39,7 +41,7 @@ def _hidden_start(count: int, old: Any, site: Site) -> Any:
     "Subtract each row's maximum. Start it at -inf, and subtract 0 while it is still -inf.",
 )
 def softmax_max(clues: Clues) -> Iterator[Edit]:
-    at, text = ("maximum", "exponentials"), "does not subtract the maximum"
+    at, text = ("maximum", "exponentials", "sum of exponentials"), "does not subtract the maximum"
     yield Edit(text, at, partial(_shifted, np.zeros_like, F32))
     yield Edit(f"{text}, and takes exp in f16", at, partial(_shifted, np.zeros_like, F16))
     yield Edit(

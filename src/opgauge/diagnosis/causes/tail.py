@@ -137,6 +137,10 @@ def _loops(site: Site) -> dict[str, list[int]]:
     return loops if channels != -1 else dict(list(loops.items())[: 3 + (len(axes) > 2)])
 
 
+def _length(unit: str, site: Site) -> int:
+    return math.prod(site.shape[axis] for axis in _loops(site)[unit]) if site.value.ndim else 1
+
+
 def _bias(site: Site) -> Any:
     bias, axis = site.scope.operands["bias"], site.scope.channel_axis
     return bias.center[0][site.places(axis)]
@@ -164,10 +168,9 @@ def _unfinished(
         return places >= stop(size, 0)
 
     def applies(site: Site) -> bool:
-        if not site.value.ndim or unit not in (loops := _loops(site)) or not when(site):
+        if not site.value.ndim or unit not in _loops(site) or not when(site):
             return False
-        size = math.prod(site.shape[axis] for axis in loops[unit])
-        return stop(size, 0) < size
+        return stop(size := _length(unit, site), 0) < size
 
     return Edit(text, at, lambda y, site: y.where(skipped(site), fill(site)), applies)
 
@@ -188,8 +191,11 @@ def _results(clues: Clues) -> Iterator[Edit]:
     for name, at, value, applies in fills:
         units = dict.fromkeys(unit for site in clues.sites(at) for unit in _loops(site))
         for unit in units:
+            sizes = [_length(unit, site) for site in clues.sites(at) if unit in _loops(site)]
             for text, stop in _stops(unit, (*_TILES, 128)).items():
-                yield _unfinished(f"leaves {name} in {text}", at, unit, stop, value, applies)
+                # Only another method can show that a loop which does nothing has a tile.
+                if any(stop(size, 0) for size in sizes):
+                    yield _unfinished(f"leaves {name} in {text}", at, unit, stop, value, applies)
 
 
 @cause(

@@ -26,13 +26,21 @@ def _holds(array: Array, fill: float) -> Array:
     return held
 
 
+def _is_a_pattern(lost: Array) -> bool:
+    """As a fault of the loops leaves: the same in each call, and of a few kinds of row."""
+    rows = lost[0].reshape(-1, lost.shape[-1] if lost.ndim > 1 else 1)
+    edges = np.count_nonzero(np.diff(rows.ravel()))
+    is_regular = edges <= 4 or len(np.unique(np.diff(np.flatnonzero(rows)))) <= 3
+    return bool((lost == lost[:1]).all() and (is_regular or len(np.unique(rows, axis=0)) <= 3))
+
+
 def _follows_the_values(center: Array, held: Array, fill: float) -> bool:
     """Whether the value of an output decides if it is lost. Then it is clamped or flushed, or its
     arithmetic has failed, and it was written all the same."""
     lost, kept = held & ~_holds(center, fill), ~held & np.isfinite(center)
     if not kept.any() or not lost.any():
         return False
-    if np.isnan(fill) and (lost != lost[:1]).any():  # a fault of the loops is the same in each call
+    if np.isnan(fill) and not _is_a_pattern(lost):
         return True
     if not np.isfinite(center[lost]).any():
         return True

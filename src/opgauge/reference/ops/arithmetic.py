@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from opgauge.numerics import functions
+from opgauge.numerics import functions, sums
 from opgauge.numerics.selection import corners, either
 from opgauge.numerics.value import Value
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
 
 _WIDE = {"elementwise": True, "wide_numbers": True}
+_SUM = {"elementwise": True, "loose_numbers": True}
 
 
 def _scaled(m: Maths, other: Value, alpha: float) -> Value:
@@ -18,19 +19,27 @@ def _scaled(m: Maths, other: Value, alpha: float) -> Value:
     return m.partly_rounded(other * m.partly_rounded(m.tensor(alpha)))
 
 
-@formula("aten.add", elementwise=True)
-def add(m: Maths, x: Value, other: Value, alpha: float = 1) -> Value:
-    return x + _scaled(m, other, alpha)
+@formula("aten.add", **_SUM)
+def add(m: Maths, x: Value, other: Value, alpha: float = 1, regrouped: bool = False) -> Value:
+    """`regrouped`: a kernel may merge it with a neighbouring op. See patterns.py."""
+    other = _scaled(m, other, alpha)
+    return sums.regrouped(x + other, x, other) if regrouped else x + other
 
 
-@formula("aten.sub", elementwise=True)
-def sub(m: Maths, x: Value, other: Value, alpha: float = 1) -> Value:
-    return x - _scaled(m, other, alpha)
+@formula("aten.sub", **_SUM)
+def sub(m: Maths, x: Value, other: Value, alpha: float = 1, regrouped: bool = False) -> Value:
+    other = _scaled(m, other, alpha)
+    return sums.regrouped(x - other, x, other) if regrouped else x - other
 
 
-@formula("aten.rsub", elementwise=True)
-def rsub(m: Maths, x: Value, other: Value, alpha: float = 1) -> Value:
-    return other - _scaled(m, x, alpha)
+@formula("aten.rsub", **_SUM)
+def rsub(m: Maths, x: Value, other: Value, alpha: float = 1, regrouped: bool = False) -> Value:
+    return sub(m, other, x, alpha, regrouped)
+
+
+@formula("aten.copysign", elementwise=True)
+def copysign(m: Maths, x: Value, other: Value) -> Value:
+    return corners(np.copysign, m.apply("abs", x), other)
 
 
 @formula("aten.neg", elementwise=True)
@@ -128,5 +137,6 @@ def addcdiv(m: Maths, x: Value, tensor1: Value, tensor2: Value, value: Value) ->
 
 @formula("aten.lerp", **_WIDE)
 def lerp(m: Maths, x: Value, end: Value, weight: Value) -> Value:
-    """A kernel may start from either end."""
-    return either(x + weight * (end - x), end - (end - x) * (1 - weight))
+    """A kernel may start from either end, or weigh both."""
+    from_an_end = either(x + weight * (end - x), end - (end - x) * (1 - weight))
+    return either(from_an_end, x * (1 - weight) + end * weight)

@@ -65,6 +65,12 @@ formula("aten.zeros", "aten.zeros_like", "aten.new_zeros")(partial(_filled, 0))
 formula("aten.ones", "aten.ones_like", "aten.new_ones")(partial(_filled, 1))
 
 
+@formula("aten.empty", "aten.empty_like", "aten.new_empty")
+def empty(m: Maths, x: Value | None = None, size: list[int] | None = None) -> Value:
+    """Anything is right, until it is overwritten."""
+    return _filled(0, m, x, size).widened(np.inf)
+
+
 @formula("aten.arange")
 def arange(m: Maths, end: float, start: float = 0, step: float = 1) -> Value:
     count = max(math.ceil((end - start) / step), 0)

@@ -84,6 +84,13 @@ def topk(m: Maths, x: Value, k: int, dim: int = -1, largest: bool = True) -> lis
     return [rows.resized(y[..., :k]) for y in _sorted(rows.value, largest, stable=False)]
 
 
+@formula("aten.kthvalue")
+def kthvalue(m: Maths, x: Value, k: int, dim: int = -1, keepdim: bool = False) -> list[Value]:
+    rows = Rows(x, axes_of(x, dim))
+    both = _sorted(rows.value, descending=False, stable=False)
+    return [rows.reduced(y[..., k - 1 : k], keepdim) for y in both]
+
+
 @formula("aten.median")
 def median(m: Maths, x: Value, dim: int | None = None, keepdim: bool = False) -> list[Value]:
     """The lower of the two middle elements, or a NaN if the row has one."""

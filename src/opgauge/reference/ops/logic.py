@@ -37,6 +37,8 @@ _PAIRS: dict[str, Callable[[Value, Value], Value]] = {
     "ne": _unequal,
     "maximum": selection.maximum,
     "minimum": selection.minimum,
+    "fmax": partial(selection.corners, np.fmax),
+    "fmin": partial(selection.corners, np.fmin),
 }
 for _name, _on_truths, _on_bits in (
     ("and", selection.minimum, np.bitwise_and),
@@ -45,6 +47,11 @@ for _name, _on_truths, _on_bits in (
 ):
     _PAIRS[f"logical_{_name}"] = partial(_logical, _on_truths)
     _PAIRS[f"bitwise_{_name}"] = _PAIRS[f"__{_name}__"] = partial(_bitwise, _on_truths, _on_bits)
+
+
+for _name, _short, _sign in (("left", "lshift", 1), ("right", "rshift", -1)):
+    _shift = partial(lambda sign, x, bits: np.floor(x * 2.0 ** (sign * bits)), _sign)
+    _PAIRS[f"bitwise_{_name}_shift"] = _PAIRS[f"__{_short}__"] = partial(selection.corners, _shift)
 
 
 def _pair(combine: Callable[[Value, Value], Value], m: Maths, x: Value, other: Value) -> Value:

@@ -24,7 +24,7 @@ def _matrices(m: Maths, left: Value, right: Value, bias: Value | None) -> Value:
     return m.dot(left, right, bias and m.crop(bias), _NAMES)
 
 
-@formula("aten.mm", "aten.bmm")
+@formula("aten.mm", "aten.bmm", "aten._int_mm")
 def mm(m: Maths, x: Value, mat2: Value) -> Value:
     return matmul(m, x, mat2)
 

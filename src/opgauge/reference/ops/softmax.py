@@ -12,7 +12,7 @@ from opgauge.reference.sites import Kind
 
 
 @formula("aten.softmax", "aten._softmax", "aten._safe_softmax")
-def softmax(m: Maths, x: Value, dim: int) -> Value:
+def softmax(m: Maths, x: Value, dim: int, weighs_values: bool = False) -> Value:
     axes = m.setting("axes", axes_of(x, dim), rank=x.ndim)
     rows = Rows(m.crop(x, but=axes), axes)
     numerators = terms = m.shifted_exp(rows.value)[0]
@@ -25,7 +25,9 @@ def softmax(m: Maths, x: Value, dim: int) -> Value:
         terms = numerators if way == "before the sum" else terms
     total = m.site("sum of exponentials", m.sum(terms), Kind.STATISTIC)
     masked = np.isneginf(rows.value.center.max(-1, keepdims=True, initial=-np.inf))
-    return rows.restored(open_nan.as_limit(m, numerators / total, masked))
+    y = rows.restored(open_nan.as_limit(m, numerators / total, masked))
+    # Flash attention rounds the numerators, under a running maximum that we can't know.
+    return m.loosely_rounded(m.loosely_rounded(y)) if weighs_values else y
 
 
 @formula("aten.log_softmax", "aten._log_softmax")

@@ -78,7 +78,7 @@ def sliced(
     return x[along(x, dim, slice(start, end, step))]
 
 
-@formula("aten.split_with_sizes")
+@formula("aten.split_with_sizes", "aten.unsafe_split_with_sizes")
 def split(m: Maths, x: Value, split_sizes: list[int], dim: int = 0) -> list[Value]:
     stops = np.cumsum(split_sizes).tolist()
     return [sliced(m, x, dim, stop - n, stop) for n, stop in zip(split_sizes, stops, strict=True)]
