@@ -13,6 +13,7 @@ from opgauge.package.dtypes import METHOD_DTYPES, Array
 
 # Under the first, a tie is exact. The reciprocal of the second depends on when it is narrowed.
 _SCALES, _ZERO_POINTS = (0.25, 0.03, 0.1, 7.0, 0.0123, 0.7, 0.6, 41.0), (3, 0, 0, 0, 9, -5, 2, 6)
+_CODES = [np.dtype(name) for name in ("int8", "uint8", "int16")]
 
 
 def _near_ties(subject: Subject, data: Data, scale: float) -> Array:
@@ -40,7 +41,11 @@ class Quantize(Family):
     ops = ("quantize_per_tensor", "quantize_per_token", "quantize_w8")
 
     def survey(self, subject: Subject) -> list[Sizes]:
-        return _by_op(subject, 4)
+        """An engine may have another kernel for each type of code."""
+        if subject.op != "quantize_per_tensor":
+            return _by_op(subject, 4)
+        others = [(3, 1), (1, 1), (1, 2)]
+        return [*_by_op(subject, 4), *({"scale": s, "codes": codes} for s, codes in others)]
 
     def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
         if subject.op == "quantize_per_token":
@@ -51,7 +56,8 @@ class Quantize(Family):
         if subject.op == "quantize_w8":
             x[0, 0] = 127 * scale
             return subject.draft([[x]])
-        return subject.draft([[x]], scale, zero_point)
+        codes = _CODES[sizes.get("codes", 0)]
+        return subject.draft([[x]], scale, zero_point + 127 * (codes.kind == "u"), codes)
 
     def tiers(self, subject: Subject) -> Tiers:
         def options(key: str, *values: str) -> list[dict[str, str]]:
