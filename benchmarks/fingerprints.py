@@ -45,7 +45,7 @@ def accelerator(seed: int, folder: Path) -> Counter[str]:
     failing = outside(package, outputs, found.arithmetic)
     units = [engine.unit, *([engine.switch.unit] if engine.switch else [])]
     wanted = [words for unit in units for words in phrases(unit) if subject == PLAIN_LINEAR]
-    unsaid = [words for words in wanted if not any(words in f.words for f in found.findings)]
+    unsaid = [words for words in wanted if not any(words in f.words for f in found.rows)]
     if failing or unsaid:
         print(f"seed {seed}, {' '.join(subject)}: fails {some_of(failing)}; lacks {unsaid}")
     return Counter(

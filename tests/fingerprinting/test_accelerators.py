@@ -23,7 +23,7 @@ def test_the_table_has_an_accelerators_parameters(recorded, seed):
     engine, found = draw(seed), fingerprint_of("draw", LINEAR, seed=seed)
     units = [engine.unit, *([engine.switch.unit] if engine.switch else [])]
     for words in (words for unit in units for words in phrases(unit)):
-        assert any(words in finding.words for finding in found.findings), words
+        assert any(words in row.words for row in found.rows), words
     before, after = failing(recorded, engine, LINEAR, RECORDED, found.arithmetic)
     assert before
     assert after == []

@@ -83,4 +83,4 @@ def test_every_op_of_the_catalog_has_probes():
 def test_an_exact_engine_gets_no_rule_in_any_op():
     found = opgauge.fingerprint(engine="reference", schemes=["float", "int8"], dtypes="f32")
     assert (found.arithmetic.rules, found.doubts, found.declined) == ((), (), {})
-    assert {op for finding in found.findings for op in finding.ops} == set(families())
+    assert {op for row in found.rows for op in row.ops} == set(families())

@@ -6,8 +6,8 @@ import pytest
 from opgauge.arithmetics.model import Arithmetic, Rule
 from opgauge.drafts.runner import blank_call
 from opgauge.fingerprinting import adders, select
-from opgauge.fingerprinting.chart import Chart, Shape
-from opgauge.fingerprinting.data import Data, Style
+from opgauge.fingerprinting.chart import Chart, Reading
+from opgauge.fingerprinting.data import ProbeData, Style
 from opgauge.fingerprinting.families import families
 from opgauge.fingerprinting.questions import questions
 from opgauge.fingerprinting.rules import written
@@ -50,7 +50,7 @@ def test_questions_pin_a_switch_down(is_other, conditions):
     (subject,), family = select("linear", "float", "f32"), families()["linear"]
     asked = family.survey(subject)
     for _ in range(32):
-        chart = Chart([Shape(s, (OTHER if is_other(s) else PLAIN,)) for s in asked], family.axes)
+        chart = Chart([Reading(s, (OTHER if is_other(s) else PLAIN,)) for s in asked], family.axes)
         wanted = questions(chart, lambda *change: family.resized(subject, *change), ())
         asked += [sizes for sizes in wanted if sizes not in asked][:1]
     assert [written(r.spans) for r in chart.regions if r.ways == [OTHER]] == [conditions]
@@ -61,7 +61,7 @@ def test_a_rule_for_the_sizes_of_a_probe_holds_for_that_probe():
     for subject in select(None, None, "f32"):
         family = families()[subject.op]
         for sizes in family.survey(subject)[2:5] or family.survey(subject)[:1]:
-            draft = family.build(subject, sizes, Data(Style.MIXED, "f32"))
+            draft = family.build(subject, sizes, ProbeData(Style.MIXED, "f32"))
             call, named = (
                 blank_call(draft),
                 dict(zip(("ops", "schemes", "dtypes"), subject, strict=True)),

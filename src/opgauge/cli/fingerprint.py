@@ -7,9 +7,9 @@ from pathlib import Path
 
 from opgauge.cli.progress import ProgressDisplay
 from opgauge.errors import UsageError
-from opgauge.fingerprinting import Doubt, Finding, Fingerprint, fingerprint
+from opgauge.fingerprinting import Doubt, Fingerprint, Row, fingerprint
 from opgauge.fingerprinting.family import Subject
-from opgauge.fingerprinting.findings import described
+from opgauge.fingerprinting.result import described
 from opgauge.fingerprinting.rules import grouped
 from opgauge.report.text import Line, plural, show, some_of
 
@@ -46,8 +46,8 @@ def lines(found: Fingerprint, verbose: bool = False) -> Iterator[Line | str]:
     yield Line(f"{found.engine}, from {plural(found.probes, 'probe')}", "bold")
     if found.is_brief:
         yield "It is slow to build a method, so most schemes and dtypes got only three shapes."
-    stated = [finding for finding in found.findings if finding.words]
-    yield from _section("In another precision", [str(finding) for finding in stated])
+    stated = [row for row in found.rows if row.words]
+    yield from _section("In another precision", [str(row) for row in stated])
     yield from _section("As recorded", _as_recorded(found))
     doubts = list(_doubts(found.doubts))
     if len(doubts) > _MOST_DOUBTS and not verbose:
@@ -63,19 +63,19 @@ def _section(title: str, rows: Sequence[str], style: str = "") -> Iterator[Line 
 
 
 def _where(subjects: Sequence[Subject]) -> str:
-    return "; ".join(Finding(*group, {}, "", None).where for group in grouped(subjects))
+    return "; ".join(Row(*group, {}, "", None).where for group in grouped(subjects))
 
 
 def _as_recorded(found: Fingerprint) -> list[str]:
     """The ops that are so wherever they run, and then what is left of the others."""
-    plain = [finding for finding in found.findings if not finding.words]
-    others = {op for finding in found.findings if finding.words for op in finding.ops}
+    plain = [row for row in found.rows if not row.words]
+    others = {op for row in found.rows if row.words for op in row.ops}
     others |= {doubt.op for doubt in found.doubts}
-    ops = sorted({op for finding in plain if not finding.sizes for op in finding.ops})
+    ops = sorted({op for row in plain if not row.sizes for op in row.ops})
     whole, rest = ([op for op in ops if (op in others) == side] for side in (False, True))
     rows = [", ".join(whole)] * bool(whole)
     rows += [f"{', '.join(rest)}, in their other schemes and dtypes"] * bool(rest)
-    return rows + [finding.where for finding in plain if finding.sizes]
+    return rows + [row.where for row in plain if row.sizes]
 
 
 def _doubts(doubts: Sequence[Doubt]) -> Iterator[str]:

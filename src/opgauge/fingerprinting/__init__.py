@@ -1,6 +1,6 @@
 """Finding an engine's arithmetic from its outputs alone. See docs/fingerprint.md.
 
-A `study` of each op, scheme and dtype runs the probes of the op's `family`. A `search` finds the
+A `study` of each op, scheme and dtype runs the probes of the op's `family`. A `descent` finds the
 way that predicts their outputs, or else `room` is left. A `chart` tells which shapes have which.
 """
 
@@ -18,12 +18,12 @@ from opgauge.fingerprinting import rules
 from opgauge.fingerprinting.bench import Bench
 from opgauge.fingerprinting.families import families
 from opgauge.fingerprinting.family import Subject
-from opgauge.fingerprinting.findings import Doubt, Finding, Fingerprint, Kernel
+from opgauge.fingerprinting.result import Doubt, Fingerprint, Row, Trait
 from opgauge.fingerprinting.study import Study
 from opgauge.package.dtypes import METHOD_DTYPES
 from opgauge.record.selection import choose
 
-__all__ = ["Doubt", "Finding", "Fingerprint", "fingerprint"]
+__all__ = ["Doubt", "Fingerprint", "Row", "fingerprint"]
 
 
 def fingerprint(
@@ -73,7 +73,7 @@ def probe(
     runner: drafts.Runner, subjects: Sequence[Subject], progress: Callable[[int, int], None]
 ) -> Fingerprint:
     bench, declined, done = Bench(runner, len(subjects)), {}, itertools.count(1)
-    kernels: list[Kernel] = []
+    traits: list[Trait] = []
     doubts: list[Doubt] = []
     progress(0, len(subjects))
     with np.errstate(all="ignore"):
@@ -83,29 +83,29 @@ def probe(
             answers = iter(bench.run(list(itertools.chain(*requests))))
             for study, own in zip(studies, requests, strict=True):
                 study.finish([next(answers) for _ in own])
-                kernels, doubts = kernels + study.kernels, doubts + study.doubts
-                if study.declined is not None and not (study.kernels or study.doubts):
+                traits, doubts = traits + study.traits, doubts + study.doubts
+                if study.declined is not None and not (study.traits or study.doubts):
                     declined[*study.subject,] = study.declined
                 progress(next(done), len(subjects))
     provider = runner.provider
-    arithmetic = Arithmetic(_name(provider), rules.rules_of(kernels), _about(provider))
-    found = tuple(_findings(kernels)), tuple(doubts), declined
+    arithmetic = Arithmetic(_name(provider), rules.rules_of(traits), _about(provider))
+    found = tuple(_rows(traits)), tuple(doubts), declined
     return Fingerprint(provider.name, arithmetic, *found, bench.probes, bench.is_brief)
 
 
-def _findings(kernels: Sequence[Kernel]) -> Iterator[Finding]:
-    for group, own in rules.alike(kernels):
+def _rows(traits: Sequence[Trait]) -> Iterator[Row]:
+    for group, own in rules.alike(traits):
         words = "; ".join(rule.what for rule in rules.rules_for(group, own[0]))
         sums_plainly = not any(way.under("accumulator") or way.room for way in own[0].ways)
         if words and sums_plainly and all(map(_has_float_sums, own)):
             words += "; sums in float32"
-        costs = [kernel.cost_db for kernel in own if kernel.cost_db is not None]
-        yield Finding(*group, rules.written(own[0].spans), words, max(costs, default=None))
+        costs = [trait.cost_db for trait in own if trait.cost_db is not None]
+        yield Row(*group, rules.written(own[0].spans), words, max(costs, default=None))
 
 
-def _has_float_sums(kernel: Kernel) -> bool:
-    subject = kernel.subject
-    is_integer = subject.scheme == "int8" or any(map(subject.quantizes, kernel.ways))
+def _has_float_sums(trait: Trait) -> bool:
+    subject = trait.subject
+    is_integer = subject.scheme == "int8" or any(map(subject.quantizes, trait.ways))
     return families()[subject.op].has_sums and not is_integer
 
 

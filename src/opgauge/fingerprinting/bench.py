@@ -14,7 +14,7 @@ from opgauge.judge.observation import NoOutputs
 
 Answer: TypeAlias = Probe | NoOutputs
 _SLOW_SECONDS = 0.12  # for each method of a batch
-_TIMED_BATCH, _FEW_SUBJECTS = 5, 12
+_TIMED_BATCH, _FEW_SUBJECTS, _MOST_HANGS = 5, 12, 3
 
 
 class Bench:
@@ -22,6 +22,7 @@ class Bench:
         self._runner, self._has_many = runner, subjects > _FEW_SUBJECTS
         # A program takes long to start, and then little for each method.
         self.is_program = not isinstance(runner.provider, IsolatedEngine)
+        self._hangs = 0
         self.probes = 0  # that the engine has run
         # An engine's kernels are much alike, so these are tried first. By family; the latest last.
         self.ways: dict[object, list[Way]] = {}
@@ -36,9 +37,19 @@ class Bench:
         """Whether all the probes would take minutes."""
         return self._has_many and median(self._seconds or [0]) > _SLOW_SECONDS
 
+    @property
+    def has_hung(self) -> bool:
+        """So often that to go on would take hours."""
+        return self._hangs >= _MOST_HANGS
+
     def run(self, requests: Sequence[tuple[Sizes, Draft]]) -> list[Answer]:
         start = time.monotonic()
+        if self.has_hung:
+            return [NoOutputs("error", "not probed, as the engine has hung too often")] * len(
+                requests
+            )
         outcomes = list(self._runner.outcomes([draft for _, draft in requests]))
+        self._hangs += sum(isinstance(o, NoOutputs) and "timed out" in o.reason for o in outcomes)
         if len(outcomes) >= _TIMED_BATCH and self._runner.likes_batches:
             self._seconds.append((time.monotonic() - start) / len(outcomes))
         answers: list[Answer] = []

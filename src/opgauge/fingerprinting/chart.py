@@ -15,7 +15,7 @@ _DEEPEST = 4
 _UNPARTED = 9  # what a side costs, if one more test won't do for it
 
 
-class Shape(NamedTuple):
+class Reading(NamedTuple):
     sizes: Sizes
     ways: tuple[Way, ...]  # all that hold there, the best first
 
@@ -47,26 +47,26 @@ class Region:
     """Shapes that have one way. If no test can part them, there are several."""
 
     spans: dict[str, Span]
-    shapes: Sequence[Shape]
+    shapes: Sequence[Reading]
     ways: list[Way]
 
 
 @dataclass(frozen=True)
 class Switch:
     test: Test
-    passing: Sequence[Shape]
-    failing: Sequence[Shape]
+    passing: Sequence[Reading]
+    failing: Sequence[Reading]
 
 
 class Chart:
-    def __init__(self, shapes: Sequence[Shape], axes: Sequence[str]) -> None:
+    def __init__(self, shapes: Sequence[Reading], axes: Sequence[str]) -> None:
         self.regions: list[Region] = []
         self.switches: list[Switch] = []
         self.axes = axes
         if shapes:
             self._part(shapes, {}, _DEEPEST)
 
-    def _part(self, shapes: Sequence[Shape], spans: dict[str, Span], depth: int) -> None:
+    def _part(self, shapes: Sequence[Reading], spans: dict[str, Span], depth: int) -> None:
         ways = cover(shapes)
         test = _best_test(shapes, self.axes) if len(ways) > 1 and depth else None
         if test is None:
@@ -79,7 +79,7 @@ class Chart:
             self._part(own, spans | {test.axis: test.narrowed(span, holds)}, depth - 1)
 
 
-def cover(shapes: Sequence[Shape]) -> list[Way]:
+def cover(shapes: Sequence[Reading]) -> list[Way]:
     """Few ways, of which one holds for each shape."""
     ways = []
     while shapes:
@@ -89,7 +89,7 @@ def cover(shapes: Sequence[Shape]) -> list[Way]:
     return ways
 
 
-def _best_test(shapes: Sequence[Shape], axes: Sequence[str]) -> Test | None:
+def _best_test(shapes: Sequence[Reading], axes: Sequence[str]) -> Test | None:
     """It looks one test ahead. Here a set of shapes is a number, with a bit for each."""
     sizes = {axis: sorted({shape.sizes[axis] for shape in shapes}) for axis in axes}
     every = [Test(a, n) for a in axes for n in (2, *sizes[a][1:])]

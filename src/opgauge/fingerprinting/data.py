@@ -22,7 +22,7 @@ class Style(StrEnum):
     BINARY = "binary"  # the same with activations of 0 and 1, which a quantizer keeps too
 
 
-class Data:
+class ProbeData:
     def __init__(self, style: Style, dtype: str, *key: object) -> None:
         """The same `key` gives the same numbers."""
         self.style, self.dtype = style, dtype

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from opgauge.arithmetics.conditions import Span
-from opgauge.fingerprinting.chart import Chart, Region, Shape, cover
-from opgauge.fingerprinting.explaining import Explainer
+from opgauge.fingerprinting.chart import Chart, Reading, Region, cover
+from opgauge.fingerprinting.inference import Inference
 from opgauge.fingerprinting.probe import Probe
 from opgauge.fingerprinting.ways import PLAIN, Way
 
@@ -14,8 +14,8 @@ _COARSE_ALIGNMENT = 18  # bits
 
 
 class Evidence:
-    def __init__(self, explainer: Explainer, axes: tuple[str, ...]) -> None:
-        self._explainer, self._axes = explainer, axes
+    def __init__(self, inference: Inference, axes: tuple[str, ...]) -> None:
+        self._inference, self._axes = inference, axes
         self.probes: list[Probe] = []
         self.ways, self._failed_searches = [PLAIN], 0
 
@@ -27,7 +27,7 @@ class Evidence:
             found = self._ways_for(probe)
             self._failed_searches += not found
         elif all(map(_is_coarse, holding)) and self._may_have_another_kernel(probe):
-            found = self._explainer.tight_ways(probe, self.ways)
+            found = self._inference.tight_ways(probe, self.ways)
         ways = [*self.ways, *(way.tight for way in found), *found]
         self.ways = list(dict.fromkeys(_in_any_order(way, ways) for way in ways))
         self.probes.append(probe)
@@ -40,13 +40,13 @@ class Evidence:
     def _ways_for(self, probe: Probe) -> list[Way]:
         near, others = self._neighbours(probe)
         # Without sizes to switch by, the probes must have one way together.
-        if others and not self._axes and (way := self._explainer.extended(near, probe, others)):
+        if others and not self._axes and (way := self._inference.extended(near, probe, others)):
             return [way]
         if (
-            ways := self._explainer.borrowed(probe)
+            ways := self._inference.borrowed(probe)
         ) or self._failed_searches >= _MOST_FAILED_SEARCHES:
             return ways
-        return self._explainer.new_ways(probe, near, others)
+        return self._inference.new_ways(probe, near, others)
 
     def _neighbours(self, probe: Probe) -> tuple[Way, list[Probe]]:
         """The way of the region that a probe lies in, and the probes there that have it."""
@@ -59,12 +59,12 @@ class Evidence:
         return [probe for probe in self.probes if _is_within(probe, spans) and probe.holds(way)]
 
     def chart(self) -> Chart:
-        shapes = (Shape(probe.sizes, self.ways_of(probe)) for probe in self.probes)
+        shapes = (Reading(probe.sizes, self.ways_of(probe)) for probe in self.probes)
         return Chart([shape for shape in shapes if shape.ways], self._axes)
 
     def as_one_region(self) -> Region:
         """For where no sizes tell the kernels apart."""
-        shapes = [Shape(p.sizes, tuple(filter(p.holds, self.ways))) for p in self.probes]
+        shapes = [Reading(p.sizes, tuple(filter(p.holds, self.ways))) for p in self.probes]
         shapes = [shape for shape in shapes if shape.ways]
         return Region({}, shapes, cover(shapes))
 

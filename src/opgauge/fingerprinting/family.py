@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from opgauge.drafts import Draft, draft
-from opgauge.fingerprinting.data import Data
+from opgauge.fingerprinting.data import ProbeData
 from opgauge.fingerprinting.probe import Sizes
 from opgauge.fingerprinting.ways import Aspect, Option, Way
 from opgauge.package.dtypes import Array
@@ -58,7 +58,7 @@ class Family(ABC):
         return {**sizes, axis: size}
 
     @abstractmethod
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft: ...
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft: ...
 
     @abstractmethod
     def tiers(self, subject: Subject) -> Tiers: ...

@@ -1,4 +1,4 @@
-"""From the kernels that were found to few rules."""
+"""From the traits that were found to few rules."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +10,7 @@ from opgauge.fingerprinting.family import Subject
 from opgauge.fingerprinting.ways import PLAIN
 
 if TYPE_CHECKING:
-    from opgauge.fingerprinting.findings import Kernel
+    from opgauge.fingerprinting.result import Trait
 
 
 class Group(NamedTuple):
@@ -51,25 +51,25 @@ def grouped(subjects: Iterable[Subject]) -> list[Group]:
     return groups
 
 
-def alike(kernels: Sequence["Kernel"]) -> Iterator[tuple[Group, list["Kernel"]]]:
+def alike(traits: Sequence["Trait"]) -> Iterator[tuple[Group, list["Trait"]]]:
     """Those that have the same ways at the same shapes."""
-    kinds: dict[object, list[Kernel]] = {}
-    for kernel in kernels:
-        kinds.setdefault((kernel.ways, tuple(sorted(kernel.spans.items()))), []).append(kernel)
+    kinds: dict[object, list[Trait]] = {}
+    for trait in traits:
+        kinds.setdefault((trait.ways, tuple(sorted(trait.spans.items()))), []).append(trait)
     for own in kinds.values():
-        for group in grouped(kernel.subject for kernel in own):
-            yield group, [kernel for kernel in own if group.has(kernel.subject)]
+        for group in grouped(trait.subject for trait in own):
+            yield group, [trait for trait in own if group.has(trait.subject)]
 
 
-def rules_of(kernels: Sequence["Kernel"]) -> tuple[Rule, ...]:
-    return tuple(rule for group, own in alike(kernels) for rule in rules_for(group, own[0]))
+def rules_of(traits: Sequence["Trait"]) -> tuple[Rule, ...]:
+    return tuple(rule for group, own in alike(traits) for rule in rules_for(group, own[0]))
 
 
-def rules_for(group: Group, kernel: "Kernel") -> list[Rule]:
+def rules_for(group: Group, trait: "Trait") -> list[Rule]:
     """Where no size tells which of several ways a method has, each is optional."""
-    conditions: dict[str, Any] = group._asdict() | written(kernel.spans)
-    conditions |= {"optional": True} if len(kernel.ways) > 1 else {}
-    return [Rule.of(**conditions, **way.table()) for way in kernel.ways if way != PLAIN]
+    conditions: dict[str, Any] = group._asdict() | written(trait.spans)
+    conditions |= {"optional": True} if len(trait.ways) > 1 else {}
+    return [Rule.of(**conditions, **way.table()) for way in trait.ways if way != PLAIN]
 
 
 def written(spans: dict[str, Span]) -> dict[str, int | str]:

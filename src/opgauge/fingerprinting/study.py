@@ -8,33 +8,33 @@ from opgauge.fingerprinting import room
 from opgauge.fingerprinting.bench import Answer, Bench
 from opgauge.fingerprinting.chart import Region
 from opgauge.fingerprinting.costs import cost_of
-from opgauge.fingerprinting.data import Data, Style
+from opgauge.fingerprinting.data import ProbeData, Style
 from opgauge.fingerprinting.evidence import Evidence
-from opgauge.fingerprinting.explaining import Explainer
 from opgauge.fingerprinting.families import families
 from opgauge.fingerprinting.family import Subject
-from opgauge.fingerprinting.findings import Doubt, Kernel
+from opgauge.fingerprinting.inference import Inference
 from opgauge.fingerprinting.probe import Probe, Sizes
 from opgauge.fingerprinting.questions import questions
+from opgauge.fingerprinting.result import Doubt, Trait
 from opgauge.fingerprinting.rules import rules_of
 from opgauge.fingerprinting.ways import PLAIN, Way
 from opgauge.judge.observation import NoOutputs
 
 _MOST_QUESTIONS, _CONFIRMATIONS = 32, 3
-_FIRST_SHAPES = 3  # an engine that runs none of these is taken to decline the subject
+_FIRST_SHAPES = 3  # of a survey, which are all that a slow engine may get
 _UNEXPLAINED = "no choice of precision gives its outputs"
 
 
 class Study:
     def __init__(self, bench: Bench, subject: Subject) -> None:
         self.subject, self._family, self._bench = subject, families()[subject.op], bench
-        self._explainer = Explainer(bench, self._family, subject)
-        self.evidence = Evidence(self._explainer, self._family.axes)
+        self._inference = Inference(bench, self._family, subject)
+        self.evidence = Evidence(self._inference, self._family.axes)
         self._survey, self._asked = self._family.survey(subject), list[Sizes]()
         self._early: list[tuple[Sizes, Style]] = []
         self._early_answers: Sequence[Answer] = ()
         self._is_brief = False
-        self.kernels: list[Kernel] = []
+        self.traits: list[Trait] = []
         self.doubts: list[Doubt] = []
         self.declined: str | None = None  # the first reason that the engine gave
 
@@ -60,9 +60,12 @@ class Study:
     def _run_survey(self) -> None:
         """An engine that is slow to build a method gets all of it only once in each family."""
         bench, first = self._bench, self._survey[:_FIRST_SHAPES]
-        if not self.evidence.probes and (self.subject.op == "linear" or not bench.is_slow):
-            self._ask(first)
-        if not self.evidence.probes:
+        if not self.evidence.probes and not bench.has_hung:
+            if not (bench.is_slow or self.doubts):  # it declined, and may take only some shapes
+                self._ask(self._survey)
+            elif self.subject.op == "linear" or not bench.is_slow:
+                self._ask(first)
+        if not self.evidence.probes or bench.has_hung:
             return
         if bench.is_slow and self._family.axes and self._family in bench.surveyed:
             self._ask(first)
@@ -86,28 +89,28 @@ class Study:
             self._ask([sizes])
         return [self.evidence.as_one_region()]
 
-    def _with_adder(self, region: Region) -> Kernel:
+    def _with_adder(self, region: Region) -> Trait:
         ways = region.ways
         if self._family.has_sums and len(ways) == 1 and not self._is_brief:
             longest = max((shape.sizes for shape in region.shapes), key=lambda sizes: sizes["K"])
             shapes = [_typical(region), longest][: 1 if self._bench.is_slow else 2]
-            ways = [self._explainer.with_hidden_adder(ways[0], shapes)]
-        return Kernel(self.subject, region.spans, tuple(ways))
+            ways = [self._inference.sums.with_hidden(ways[0], shapes)]
+        return Trait(self.subject, region.spans, tuple(ways))
 
-    def _with_denormals(self, kernel: Kernel, region: Region) -> Kernel:
+    def _with_denormals(self, trait: Trait, region: Region) -> Trait:
         """If those of float32 show something unheard of, those of f16 may still tell."""
         sizes = _typical(region)
-        for style in self._denormal_styles(kernel.ways[0]):
+        for style in self._denormal_styles(trait.ways[0]):
             (probe,) = self._answers([sizes], style)
             if not isinstance(probe, Probe):
                 self._note(sizes, probe)
-            elif any(map(probe.holds, kernel.ways)):
+            elif any(map(probe.holds, trait.ways)):
                 break
-            elif (extended := self._extended(kernel, probe, tiny=True)) is not None:
+            elif (extended := self._extended(trait, probe, tiny=True)) is not None:
                 return extended
             else:
                 self._doubt(sizes, f"{_UNEXPLAINED} for the tiniest numbers")
-        return kernel
+        return trait
 
     def _denormal_styles(self, way: Way) -> list[Style]:
         if not self._family.has_denormals(self.subject):
@@ -116,32 +119,32 @@ class Study:
         only_f16 = self.subject.dtype == "f16" or self.subject.quantizes(way)
         return [Style.SMALL] if only_f16 else [Style.TINY, Style.SMALL]
 
-    def _confirm(self, kernel: Kernel, region: Region) -> None:
+    def _confirm(self, trait: Trait, region: Region) -> None:
         """What was fitted to the probes must pass on fresh random data, as a rule of its own."""
-        if kernel.ways == (PLAIN,):
-            self.kernels.append(kernel)
+        if trait.ways == (PLAIN,):
+            self.traits.append(trait)
             return
         sizes = _typical(region)
         for attempt in range(_CONFIRMATIONS):
             (probe,) = self._bench.run([self._request(sizes, Style.RANDOM, attempt)])
             if not isinstance(probe, Probe):
                 self._note(sizes, probe)
-            elif probe.passes(Arithmetic("", rules_of([kernel]))):
-                self.kernels.append(kernel._replace(cost_db=cost_of(probe)))
+            elif probe.passes(Arithmetic("", rules_of([trait]))):
+                self.traits.append(trait._replace(cost_db=cost_of(probe)))
                 return
-            elif (extended := self._extended(kernel, probe)) is None:
+            elif (extended := self._extended(trait, probe)) is None:
                 break
             else:
-                kernel = extended
-        self._doubt(sizes, f"random data does not confirm this: {rules_of([kernel])[0].what}")
+                trait = extended
+        self._doubt(sizes, f"random data does not confirm this: {rules_of([trait])[0].what}")
 
-    def _extended(self, kernel: Kernel, probe: Probe, tiny: bool = False) -> Kernel | None:
-        way, *rest = kernel.ways
-        others = self.evidence.within(kernel.spans, way)
+    def _extended(self, trait: Trait, probe: Probe, tiny: bool = False) -> Trait | None:
+        way, *rest = trait.ways
+        others = self.evidence.within(trait.spans, way)
         probe.choices = others[0].choices if others else probe.choices
-        extend = self._explainer.with_denormals if tiny else self._explainer.extended
+        extend = self._inference.with_denormals if tiny else self._inference.extended
         extended = extend(way, probe, others)
-        return None if extended is None else kernel._replace(ways=(extended, *rest))
+        return None if extended is None else trait._replace(ways=(extended, *rest))
 
     def _ask(self, shapes: Iterable[Sizes]) -> None:
         count = len(self._asked)
@@ -160,7 +163,7 @@ class Study:
             )
 
     def _request(self, sizes: Sizes, style: Style = Style.MIXED, *key: int) -> tuple[Sizes, Draft]:
-        data = Data(style, self.subject.dtype, self.subject.op, sizes, *key)
+        data = ProbeData(style, self.subject.dtype, self.subject.op, sizes, *key)
         return sizes, self._family.build(self.subject, sizes, data)
 
     def _take(self, sizes: Sizes, answer: Answer) -> None:

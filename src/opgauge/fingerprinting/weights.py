@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from opgauge.drafts import Codes, schemes
-from opgauge.fingerprinting.data import Data, Style
+from opgauge.fingerprinting.data import ProbeData, Style
 from opgauge.fingerprinting.family import Subject
 from opgauge.numerics.value import Grid
 from opgauge.package.dtypes import Array
@@ -13,7 +13,9 @@ from opgauge.package.dtypes import Array
 _STEPS_OF_AN_INPUT, _TYPICAL_OUTPUT = 30, 50  # under static int8
 
 
-def weights(subject: Subject, data: Data, shape: tuple[int, ...], size: float = 1) -> Array | Codes:
+def weights(
+    subject: Subject, data: ProbeData, shape: tuple[int, ...], size: float = 1
+) -> Array | Codes:
     """Codes and scales are chosen apart, so that half the channels decode exactly in any format."""
     n, k = shape[0], math.prod(shape[1:])
     if subject.scheme == "float" or data.style is Style.RANDOM:
@@ -36,7 +38,7 @@ def weights(subject: Subject, data: Data, shape: tuple[int, ...], size: float = 
 
 
 def static_layer(
-    data: Data, x: Array, shape: tuple[int, ...]
+    data: ProbeData, x: Array, shape: tuple[int, ...]
 ) -> tuple[Array, Codes, Array, list[Grid]]:
     """Inputs of the shape of `x`, the weight, the bias and the grids.
 

@@ -6,7 +6,7 @@ from opgauge.drafts import Draft
 from opgauge.drafts.ops.plain import FUNCTIONS
 from opgauge.fingerprinting import aspects
 from opgauge.fingerprinting.aspects import RARE_CASTS, SCALE_CASTS, each_rounding, rounding
-from opgauge.fingerprinting.data import Data, shortened
+from opgauge.fingerprinting.data import ProbeData, shortened
 from opgauge.fingerprinting.family import Family, Subject, Tiers
 from opgauge.fingerprinting.probe import Sizes
 from opgauge.fingerprinting.ways import Option
@@ -33,7 +33,7 @@ class _Elements(Family):
             return [{"requantize": "any"}]
         return [] if self.functions(subject) else [{"rounding": "either way"}]
 
-    def _values(self, data: Data) -> Array:
+    def _values(self, data: ProbeData) -> Array:
         if data.has_denormals:
             return data.rows(*_SHAPE)
         values = data.spread(*_SHAPE) * data.signs(*_SHAPE)
@@ -48,7 +48,7 @@ class Function(_Elements):
         forms: list[Sizes] = [{}, {"by tanh": 1}] if subject.op == "gelu" else [{}]
         return forms + [{**form, "wide": 1} for form in forms if subject.scheme != "int8"]
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         if subject.scheme == "int8":
             calls = [data.rng.uniform(0.1 if subject.op in _POSITIVE else -3.7, 4.3, _SHAPE)]
         else:
@@ -58,7 +58,7 @@ class Function(_Elements):
         options = {"approximate": "tanh"} if "by tanh" in sizes else {}
         return subject.draft([[x] for x in calls], **options)
 
-    def _arguments(self, subject: Subject, is_wide: bool, data: Data) -> Array:
+    def _arguments(self, subject: Subject, is_wide: bool, data: ProbeData) -> Array:
         """The worst error of an approximation may lie anywhere, so they cover its domain."""
         x = self._values(data)
         if data.has_denormals:  # or with a tiny result
@@ -88,7 +88,7 @@ class Function(_Elements):
 class Binary(_Elements):
     ops, inputs = ("add", "sub", "mul", "div"), ("input", "other_inputs")
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         first, second = self._values(data), self._values(data)
         if data.has_denormals and subject.op in ("mul", "div"):
             second = data.spread(*_SHAPE) * np.resize([1, 256, 1 / 256], _SHAPE[1])
@@ -105,7 +105,7 @@ class Binary(_Elements):
 class Maximum(_Elements):
     ops = ("amax", "max_pool2d")
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         x = data.rows(32, 64) if data.has_denormals else data.normal(32, 64)
         return subject.draft([[x.reshape(1, 32, 8, 8)]], [-1] if subject.op == "amax" else 2)
 
@@ -113,7 +113,7 @@ class Maximum(_Elements):
 class Embedding(_Elements):
     ops, inputs = ("embedding",), ()
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         return subject.draft([[data.rng.permutation(24)[None]]], weights(subject, data, (24, 128)))
 
     def tiers(self, subject: Subject) -> Tiers:

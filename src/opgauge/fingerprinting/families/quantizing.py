@@ -5,7 +5,7 @@ import numpy as np
 from opgauge.drafts import Draft
 from opgauge.fingerprinting import aspects
 from opgauge.fingerprinting.aspects import SCALE_CASTS, rounding
-from opgauge.fingerprinting.data import Data
+from opgauge.fingerprinting.data import ProbeData
 from opgauge.fingerprinting.family import Family, Subject, Tiers
 from opgauge.fingerprinting.probe import Sizes
 from opgauge.fingerprinting.ways import Option
@@ -16,7 +16,7 @@ _SCALES, _ZERO_POINTS = (0.25, 0.03, 0.1, 7.0, 0.0123, 0.7, 0.6, 41.0), (3, 0, 0
 _CODES = [np.dtype(name) for name in ("int8", "uint8", "int16")]
 
 
-def _near_ties(subject: Subject, data: Data, scale: float) -> Array:
+def _near_ties(subject: Subject, data: ProbeData, scale: float) -> Array:
     """Halves of a step, with the numbers next to them on either side."""
     step, place = np.divmod(data.rng.permutation(1200), 6)
     steps = step - np.where(place == 5, 99.7, 99.5)
@@ -47,7 +47,7 @@ class Quantize(Family):
         others = [(3, 1), (1, 1), (1, 2)]
         return [*_by_op(subject, 4), *({"scale": s, "codes": codes} for s, codes in others)]
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         if subject.op == "quantize_per_token":
             x = np.stack([_near_ties(subject, data, scale) for scale in _SCALES])
             return subject.draft([[x, *_by_token(sizes)]])
@@ -88,7 +88,7 @@ class Dequantize(Family):
     def survey(self, subject: Subject) -> list[Sizes]:
         return _by_op(subject, 2)
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         codes = data.rng.integers(-128, 128, (len(_SCALES), 259)).astype(np.int8)
         size = 2.0**-14 if data.has_denormals else 1
         if subject.op == "dequantize_per_token":
@@ -108,7 +108,7 @@ class Chooser(Family):
     def survey(self, subject: Subject) -> list[Sizes]:
         return [{}, {"small rows": 1}]
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         x = (data.normal(64, 37) + data.normal(64, 1)) * data.spread(64, 1)
         if "small rows" in sizes:  # on both sides of any floor under the scale
             x *= np.resize([1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8, 1e-20, 0], (64, 1))

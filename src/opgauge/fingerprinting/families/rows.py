@@ -7,7 +7,7 @@ import numpy as np
 from opgauge.drafts import Draft
 from opgauge.fingerprinting import aspects
 from opgauge.fingerprinting.aspects import RARE_CASTS, each_rounding, rounding
-from opgauge.fingerprinting.data import Data, Style
+from opgauge.fingerprinting.data import ProbeData, Style
 from opgauge.fingerprinting.family import Family, Subject, Tiers, split
 from opgauge.fingerprinting.probe import Sizes
 from opgauge.fingerprinting.ways import Option
@@ -48,7 +48,7 @@ class _Rows(Family):
         sums = aspects.narrow_sums("row_accumulator", subject.dtype)
         return [*aspects.truncating(subject.dtype), *steps, *sums]
 
-    def _rows(self, sizes: Sizes, data: Data) -> Array:
+    def _rows(self, sizes: Sizes, data: ProbeData) -> Array:
         """[calls, M, K]."""
         m, k = sizes["M"], sizes["K"]
         count = -(-(_ROWS if k < 1024 else 8) // m) * m
@@ -62,7 +62,7 @@ class _Rows(Family):
 class Sum(_Rows):
     ops, steps = ("sum", "mean"), ("row_sums", "inverse_count")
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         return subject.draft(self._along_axis(sizes, self._rows(sizes, data)), [sizes["axis"]])
 
 
@@ -73,7 +73,7 @@ class Pooling(_Rows):
     def survey(self, subject: Subject) -> list[Sizes]:
         return [{"window": 3}, {"window": 19}]
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         window = sizes["window"]
         side = max(12 // window, 1) * window
         images = data.rows(_ROWS, side**2, window**2).reshape(1, _ROWS, side, side)
@@ -84,7 +84,7 @@ class Softmax(_Rows):
     ops = ("softmax",)
     steps = ("exponents", "exponentials", "denominator", "inverse_denominator")
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         rows = self._rows(sizes, data)
         if data.has_denormals:  # probabilities down to where they vanish
             reach = np.resize([20, 100, 10, 30], (*rows.shape[:2], 1))
@@ -107,13 +107,13 @@ class Norm(_Rows):
     ops = ("rms_norm", "layer_norm")
     steps = ("mean", "deviations", "squares", "variance", "variance_plus_eps", "inverse_deviation")
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         axes, rows = -sizes["axis"], self._rows(sizes, data)
         if data.style is Style.MIXED:  # so that a wrong epsilon can't pass for a small error
             rows *= np.resize([1, 1, 2.0**-7], (*rows.shape[:2], 1))
         row = split(sizes["K"], axes)
         shape = *split(sizes["M"], sizes["rank"] - axes), *row
-        own = Data(Style.MIXED, subject.dtype, sizes) if data.has_denormals else data
+        own = ProbeData(Style.MIXED, subject.dtype, sizes) if data.has_denormals else data
         parameters = [own.spread(*row), own.biases(sizes["K"]).reshape(row)]
         parameters[0].flat[::2] = 1
         parameters = parameters[: 1 if subject.op == "rms_norm" else 2]

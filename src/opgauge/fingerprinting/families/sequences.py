@@ -5,7 +5,7 @@ import numpy as np
 from opgauge.drafts import Draft
 from opgauge.fingerprinting import aspects
 from opgauge.fingerprinting.aspects import each_rounding, rounding
-from opgauge.fingerprinting.data import Data, Style, shortened
+from opgauge.fingerprinting.data import ProbeData, Style, shortened
 from opgauge.fingerprinting.family import Family, Subject, Tiers
 from opgauge.fingerprinting.probe import Sizes
 from opgauge.fingerprinting.ways import Aspect, Option
@@ -32,7 +32,7 @@ class Attention(Family):
             {"M": 9, "N": 600, "K": 16, "masked": 1},
         ]
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         m, n, k = (sizes[axis] for axis in self.axes)
         head = np.arange(_HEADS)[:, None, None]
 
@@ -86,7 +86,7 @@ class Rope(Family):
     def survey(self, subject: Subject) -> list[Sizes]:
         return [{}, {"exact angles": 1}]
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         x, base, most = data.rows(256, 32).reshape(1, 1, 256, 32), 10000.0, 2.0**17
         if "exact angles" in sizes:  # what is left is the error of the sine and the cosine
             base, most = 2.0**16, 2.0**20
@@ -108,11 +108,11 @@ class Recurrent(Family):
     def survey(self, subject: Subject) -> list[Sizes]:
         return [{"steps": 1}, {"steps": 2}]
 
-    def build(self, subject: Subject, sizes: Sizes, data: Data) -> Draft:
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         batch, width, size = 32, 16, 12
         x = data.rows(batch * sizes["steps"], width).reshape(batch, -1, width)
         state = data.rows(batch, size)[None, ::-1] / 4 * (np.arange(batch)[:, None] % 3 > 0)
-        own = Data(Style.MIXED, subject.dtype, sizes) if data.has_denormals else data
+        own = ProbeData(Style.MIXED, subject.dtype, sizes) if data.has_denormals else data
         layer = [own.channels(3 * size, k) / 8 for k in (width, size)]
         layer += [own.biases(3 * size) / 4 for _ in range(2)]
         return subject.draft([[x, state]], [layer])

@@ -37,7 +37,7 @@ class _Guess(NamedTuple):
         )
 
 
-class Search:
+class Descent:
     def __init__(self, probes: Sequence[Probe], start: Way, others: Iterable[Way] = ()) -> None:
         """It sets out from `start`, unless one of the `others` is closer."""
         self._probes, self._aspects = probes, list[Aspect]()
@@ -116,7 +116,7 @@ class Search:
             self._best = closest
         return is_better
 
-    def renamed(self) -> "Search":
+    def renamed(self) -> "Descent":
         """Where no quantizer lies between the two, the input is better known as the activations."""
         if cast := self.way.get("round.input"):
             way = self.way.without(["round.input"]).taking({"round.activations": cast})
@@ -126,7 +126,7 @@ class Search:
                 self._best = guess
         return self
 
-    def pruned(self) -> "Search":
+    def pruned(self) -> "Descent":
         """Less what an earlier step needed, or another op, and these outputs don't."""
         self.renamed()
         tables = ("accumulator", "row_accumulator", "activation_quantizer")

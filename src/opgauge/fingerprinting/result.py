@@ -19,7 +19,7 @@ def described(sizes: Mapping[str, int | str]) -> list[str]:
     ]
 
 
-class Kernel(NamedTuple):
+class Trait(NamedTuple):
     """How one subject is computed at some shapes."""
 
     subject: Subject
@@ -28,7 +28,7 @@ class Kernel(NamedTuple):
     cost_db: float | None = None
 
 
-class Finding(NamedTuple):
+class Row(NamedTuple):
     """How some ops are computed: a row of the table."""
 
     ops: tuple[str, ...]
@@ -64,7 +64,7 @@ class Doubt(NamedTuple):
 class Fingerprint:
     engine: str
     arithmetic: Arithmetic  # for `opgauge.check` and the like
-    findings: tuple[Finding, ...]
+    rows: tuple[Row, ...]
     doubts: tuple[Doubt, ...]
     declined: Mapping[tuple[str, str, str], str]  # the engine's reason, by op, scheme and dtype
     probes: int  # how many the engine ran
