@@ -14,7 +14,7 @@ from opgauge.hunting.space import Case, Domain
 # How much work a case may be: most, some, one with a very long axis, and one that also fills tiles.
 LIGHT, _MEDIUM, _LONG, _LONG_AND_WIDE = 25_000, 200_000, 450_000, 2_600_000
 _MEDIUM_SHARE, _EQUAL_SHARE = 0.06, 0.06
-_LONG_SHARE, _LONG_AND_WIDE_SHARE = 0.07, 0.006
+_LONG_SHARE, _LONG_AND_WIDE_SHARE = 0.11, 0.006
 _SWEPT_TOGETHER = 4096  # up to so many combinations of limited axes are all dealt
 _ATTEMPTS = 50
 _ROUND_SIZES = (1, 1, 16, 32, 32, 64, 128)
@@ -38,7 +38,7 @@ class Generator:
     def _long_bands(self) -> list[Band]:
         """Which axis is very long, if any, and whether the others fill a tile."""
         free = [size for size in self._sizes if size.most >= LONG[0] and not size.sweep]
-        share = _LONG_SHARE if self.scheme == "float" else _LONG_SHARE / 4
+        share = _LONG_SHARE if self.scheme == "float" else _LONG_SHARE / 6
         bands = [Band(share / len(free), [(size, False)]) for size in free]
         wide = _LONG_AND_WIDE_SHARE * share / _LONG_SHARE
         return [Band(1, [None]), *bands, *(Band(wide, [(s, True)]) for s in free if s.summed)]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 LONGEST = 2**17 + 1
 # Past the ends of 16-bit counters. The odd ones leave a remainder for every tile.
-LONG = (32767, 32768, 32769, 40009, 65535, 65536, 65537, 65539, 65552, 66049, 70001, LONGEST)
+LONG = (32767, 32768, 32769, 65535, 65536, 65537, 65539, 65552, 65600, 66049, 70001, LONGEST)
 _SWEPT = 256  # a limited axis with at most so many values gets each in turn
 _EVERY = 40  # the shrinker tries every size up to this
 
