@@ -30,6 +30,7 @@ from tests.support.planted import Plant, Planted
 from tests.support.strangers import HONEST
 
 HUNTED_FOR = 20  # seconds
+PAIRWISE = HONEST["pairwise"]
 _RUNNING_OUT = 8000  # trials, which take about that long
 
 
@@ -174,7 +175,7 @@ def honest(options):
 
 def speed(options):
     """Each figure is the difference of a long run and a short one, so that starting cancels."""
-    engine, small = "benchmarks.hunt:AnyHonest", {"M": (1, 16), "N": (1, 64), "K": (1, 128)}
+    engine, small = "benchmarks.hunt:PAIRWISE", {"M": (1, 16), "N": (1, 64), "K": (1, 128)}
 
     def timed(work):
         start = cpu()

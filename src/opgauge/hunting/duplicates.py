@@ -37,7 +37,10 @@ def _repeats(new: Diagnosed, old: Diagnosed) -> bool:
     causes = set(new.result.cause_ids), set(old.result.cause_ids)
     if causes[0] - causes[1] and (causes[1] or ours.trigger):
         return False
-    if causes[0] and _deeds(new) == _deeds(old) and not (ours.trigger and theirs.trigger):
+    # One cause is two faults only if each has a trigger, and not just other values set them apart.
+    by_values = all(list(bug.reach) != _on_sizes(bug) for bug in (ours, theirs))
+    apart = ours.trigger and theirs.trigger and not by_values
+    if causes[0] and _deeds(new) == _deeds(old) and not apart:
         return True
     if _is_not_finite(ours) != _is_not_finite(theirs):
         return False

@@ -17,7 +17,7 @@ from opgauge.drafts import Draft, Runner
 from opgauge.drafts.runner import blank_call
 from opgauge.errors import one_line
 from opgauge.hunting.space import Case
-from opgauge.judge.bound import HOPELESS, Comparison
+from opgauge.judge.bound import HOPELESS, Comparison, Fit
 from opgauge.judge.choices import settle
 from opgauge.judge.observation import NoOutputs, Observation, Outcome
 from opgauge.judge.trial import Hypothesis, Trial
@@ -68,6 +68,7 @@ class Tester:
         self.runner, self.arithmetic = runner, arithmetic
         self.deadline = math.inf  # by time.monotonic()
         self._numbers = itertools.count()
+        self._habits: dict[object, Hypothesis] = {}  # by kernel, the choices that last fitted
 
     def run(self, cases: Sequence[Case]) -> list[Tried]:
         """Raises OutOfTime, before it starts, if the deadline has passed."""
@@ -88,7 +89,7 @@ class Tester:
         if mismatch := observation.mismatch():
             return Tried(case, Symptom(mismatch.partition(":")[0]), outcome=outcome)
         try:
-            fit = settle(Trial(observation, self.arithmetic), Hypothesis())[1]
+            fit = self._closest(Trial(observation, self.arithmetic), (case.domain.op, case.flavour))
             if fit.holds or (self.arithmetic.all_allowed and self._is_allowed(observation)):
                 return Tried(case, blank=all(map(_is_blank, fit.comparisons)))
         except Exception as error:  # one case is lost, and the report says so
@@ -96,6 +97,15 @@ class Tester:
             return Tried(case, skipped=f"opgauge can't judge it: {one_line(error)}")
         symptom = Symptom(WRONG_VALUES, max(map(_severity, fit.comparisons)))
         return Tried(case, symptom, outcome=outcome)
+
+    def _closest(self, trial: Trial, kernel: object) -> Fit:
+        """The search would find the kernel's habit too, so trying it first only saves time."""
+        if kernel in self._habits and (fit := trial.fit(self._habits[kernel])).holds:
+            return fit
+        hypothesis, fit = settle(trial, Hypothesis())
+        if fit.holds and hypothesis != Hypothesis():
+            self._habits[kernel] = hypothesis
+        return fit
 
     def _is_allowed(self, observation: Observation) -> bool:
         hearing = Hearing(lambda _: observation, "bound", (), True, self.arithmetic)

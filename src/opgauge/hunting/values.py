@@ -153,7 +153,7 @@ def facts(name: str, tensor: Array) -> dict[str, Any]:
     """What a trigger can say of a tensor, each as NumPy would spell it."""
     x = np.atleast_1d(tensor.astype(np.float64))
     finite = x[np.isfinite(x)]
-    sizes = np.abs(finite)
+    sizes, numbers = np.abs(finite), np.where(np.isnan(x), 0, x)
     return {
         f"isnan({name}).any()": bool(np.isnan(x).any()),
         f"isinf({name}).any()": bool(np.isinf(x).any()),
@@ -167,6 +167,6 @@ def facts(name: str, tensor: Array) -> dict[str, Any]:
         f"({name} == {name}[..., :1]).all(-1).any()": bool((x == x[..., :1]).all(-1).any()),
         f"abs({name}).max()": float(sizes.max(initial=0)),
         f"abs({name}[{name} != 0]).min()": float(sizes[sizes > 0].min(initial=np.inf)),
-        f"{name}.max()": float(finite.max(initial=-np.inf)),
-        f"{name}.min()": float(finite.min(initial=np.inf)),
+        f"{name}.max()": float(numbers.max(initial=-np.inf)),
+        f"{name}.min()": float(numbers.min(initial=np.inf)),
     }

@@ -79,8 +79,9 @@ class StaticInt8(DraftScheme):
     def result(self, d: Drafter, y: Ref) -> Ref:
         if d.op == "relu":  # it keeps the codes that it is given
             return _through(d, y, _input_grid(d, Ref("input_0")))
-        values = Reference(d.so_far([y]))(*d.inputs.values())[0]
-        return _through(d, y, _grid(d, len(d.inputs), values))
+        reference = Reference(d.so_far([y]))
+        (values,) = reference.run(reference.bind([[*d.inputs.values()]]), rough=True).results
+        return _through(d, y, _grid(d, len(d.inputs), values.cast()[0]))
 
 
 def _by_channel(d: Drafter, codes: Array, scales: Array, limits: tuple[int, int]) -> Ref:
