@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from opgauge.hunting.learning import Table
+from opgauge.hunting.trying import without_figures
 from tests.support.field_faults import Imitation
 from tests.support.hunts import findings
 from tests.support.planted import Planted
@@ -83,6 +84,14 @@ def test_where_no_simple_condition_holds_none_is_stated():
     (found,) = findings(ByChecksum(), "linear", 30, M=(1, 9), N=(1, 9), K=1)
     assert found.trigger is None
     assert found.details[0].startswith("Smallest")
+
+
+def test_one_error_is_one_kind_at_every_size():
+    def kind(shape, line=7):
+        message = f"ValueError: trial{line}_f32 has the shape {shape}, " + "and so on " * 40
+        return without_figures(f"{message[:297]}... (kernel.py:{line})")
+
+    assert kind([1, 9]) == kind([2, 1000, 3]) != kind([1, 9], line=8)
 
 
 def test_a_failure_that_does_not_repeat_is_still_reported():

@@ -75,7 +75,8 @@ def roundest(condition: Condition, excluded: float) -> Condition:
 
     def roundness(n: int) -> tuple[float, bool]:
         unit = max(unit for unit in units if n % unit == 0)
-        return 3 if n == 1 else 0.5 if n == 0 else unit, n != met
+        # `> 1` and `> 0` read better than `>= 2` and `>= 1`.
+        return {1: 3, 0: 4 if met == 1 else 0.5}.get(n, unit), n != met
 
     best = max(sorted(numbers), key=roundness)
     return condition._replace(relation=f"{sign}=" if best == met else sign, value=best)

@@ -57,6 +57,8 @@ def _repeats(new: Diagnosed, old: Diagnosed) -> bool:
 def _is_branch(new: Diagnosed, old: Diagnosed) -> bool:
     """As where a 1x1 kernel goes wrong with a stride, and also with padding."""
     case = new.bug.smallest.case
+    if new.bug.symptom.names_its_place:
+        return True
     alike = case.flavour == old.bug.smallest.case.flavour
     if not (alike and old.bug.trigger and _is_not_finite(new.bug) == _is_not_finite(old.bug)):
         return False

@@ -104,6 +104,8 @@ class Table:
         """Of conditions that hold for the same rows, only the cheapest."""
         own = self._rows[row]
         offers = list(vocabulary.on_pairs([n for n in own if n in self._sizes], own))
+        for axis in ("_h", "_w"):  # such as a stride that is larger than the kernel
+            offers += vocabulary.on_pairs([n for n in own if n.endswith(axis)], own)
         for name, column in self._columns.items():
             sides = self._values(name, among), self._values(name, self.unmarked)
             if column.dtype == object:

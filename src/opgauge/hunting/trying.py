@@ -26,7 +26,9 @@ from opgauge.verdicts.hearing import Hearing
 
 WRONG_VALUES = "wrong values"
 _GROSS = 0.05  # of the largest output
-_FIGURES = re.compile(r"\[[\d, ]*\]|\([\d, ]*\)|0x[0-9a-f]+|trial\w+|(?<![:\d])\d+(?:\.\d+)?")
+_FIGURES = re.compile(r"(?:(?:0x[0-9a-f]+|trial\w+|\d+(?:\.\d+)?)[,x ]*)+")
+_PLACE = re.compile(r" \([^ ()]+:\d+\)$")  # where an engine raised its exception
+_TELLING_START = 160  # a long message is cut short, and where depends on its figures
 _log = logging.getLogger(__name__)
 
 
@@ -41,6 +43,11 @@ class Severity(IntEnum):
 class Symptom(NamedTuple):
     kind: str  # WRONG_VALUES, "wrong shape", or an error's message without its figures
     severity: Severity = Severity.GROSS
+
+    @property
+    def names_its_place(self) -> bool:
+        """Then all failures of this kind are one fault, whatever leads there."""
+        return bool(_PLACE.search(self.kind))
 
     @property
     def ends_the_engine(self) -> bool:
@@ -115,7 +122,9 @@ class Tester:
 
 def without_figures(message: str) -> str:
     """Its first line, such that one error reads the same at every size."""
-    return _FIGURES.sub("#", message.partition("\n")[0].partition(", after printing")[0])
+    line = message.partition("\n")[0].partition(", after printing")[0]
+    place = "".join(_PLACE.findall(line))
+    return _FIGURES.sub("#", line.removesuffix(place))[:_TELLING_START] + place
 
 
 def _is_blank(part: Comparison) -> bool:

@@ -36,7 +36,9 @@ def trigger_of(bug: Bug) -> str | None:
         return spelled(bug.trigger.conditions)
     ways = ([c for c in t.conditions if c not in bug.core] for t in (bug.trigger, *bug.branches))
     either = [spelled(way) for way in ways]
-    return f"{spelled(bug.core)} and ({' or '.join(either)})" if all(either) else spelled(bug.core)
+    if not all(either):
+        return spelled(bug.core) or None
+    return f"{spelled(bug.core)} and ({' or '.join(either)})" if bug.core else " or ".join(either)
 
 
 def name_of(bug: Bug) -> str:
@@ -73,9 +75,9 @@ def _story(bug: Bug) -> Iterator[str]:
     case, trigger, when = bug.smallest.case, trigger_of(bug), ""
     if trigger:
         when = f"Fails when {trigger}. "
-    elif bug.branches:
+    elif bug.branches and bug.core:
         when = f"Fails on some of the cases with {spelled(bug.core)}. "
-    elif bug.trigger:
+    elif bug.trigger and not bug.trigger.conditions:
         when = "Fails on every case tried. "
     smallest = _listed(sizes_of(bug) | attributes_of(case))
     if bug.nearest_pass:
