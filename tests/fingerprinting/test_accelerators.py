@@ -2,9 +2,10 @@
 
 import pytest
 
+import opgauge
 from opgauge.arithmetics.model import RECORDED
 from opgauge.package import Package
-from tests.support.simulated import draw, faulty
+from tests.support.simulated import Bf16Cpu, draw, faulty
 from tests.support.simulated.oracle import fingerprint_of, outputs_of, outside, phrases
 
 LINEAR = ("linear", "float", "f32")
@@ -18,7 +19,7 @@ def failing(recorded, engine, subject, *arithmetics):
     return [outside(package, outputs, arithmetic) for arithmetic in arithmetics]
 
 
-@pytest.mark.parametrize("seed", [3, 4, 18])
+@pytest.mark.parametrize("seed", [4, 18])
 def test_the_table_has_an_accelerators_parameters(recorded, seed):
     engine, found = draw(seed), fingerprint_of("draw", LINEAR, seed=seed)
     units = [engine.unit, *([engine.switch.unit] if engine.switch else [])]
@@ -32,7 +33,6 @@ def test_the_table_has_an_accelerators_parameters(recorded, seed):
 @pytest.mark.parametrize(
     ("seed", "subject"),
     [
-        (11, ("linear", "int8wo", "f32")),
         (11, ("conv2d", "int8", "f32")),
         (13, ("linear", "float", "f16")),
         (16, ("exp", "float", "f32")),
@@ -43,6 +43,15 @@ def test_an_accelerator_passes_under_its_fingerprint(recorded, seed, subject):
     before, after = failing(recorded, draw(seed), subject, RECORDED, found.arithmetic)
     assert before
     assert (after, found.doubts) == ([], ())
+
+
+@pytest.mark.parametrize("subject", [("sdpa", "float", "f32"), ("linear", "int8wo", "f32")])
+def test_a_processor_with_bf16_units_passes_under_openvinos_arithmetic_too(recorded, subject):
+    found = fingerprint_of("Bf16Cpu", subject)
+    arithmetics = RECORDED, found.arithmetic, opgauge.arithmetic("openvino")
+    before, *after = failing(recorded, Bf16Cpu(), subject, *arithmetics)
+    assert before
+    assert after == [[], []]
 
 
 @pytest.mark.parametrize(

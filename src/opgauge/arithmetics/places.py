@@ -29,6 +29,7 @@ PLACES = {
     "scaled_keys": Place("scaled keys", ("unscaled keys",)),
     "unscaled_scores": Place("unscaled scores", ("unscaled scores",)),
     "scores": Place("scores", ("scaled scores", "masked scores")),
+    "scaled_scores": Place("scores before their mask", ("scaled scores",)),
     "masked_scores": Place("scores with their mask", ("masked scores",)),
     "exponents": Place("exponents", ("exponents",)),
     "exponentials": Place("exponentials", ("exponentials",)),

@@ -14,7 +14,7 @@ from opgauge.fingerprinting.ways import Option, Way
 _FINE_ALIGNMENT = 22  # bits; an accumulator that keeps so many hides no fault
 
 
-def is_coarsely_aligned(way: Way) -> bool:
+def _is_coarsely_aligned(way: Way) -> bool:
     return bool(way.room.get("accumulator.alignment", _FINE_ALIGNMENT) < _FINE_ALIGNMENT)
 
 
@@ -50,13 +50,20 @@ class Accumulators:
         casts = way.get("round.activations") or way.get("round.input"), way.get("round.weights")
         return self._subject.dtype != "f32" or all("16" in str(cast) for cast in casts)
 
+    def is_last_resort(self, way: Way) -> bool:
+        """A short alignment is more often a 16-bit sum, and within attention no probe shows one."""
+        if way.under("accumulator") in self._bench.accumulators:
+            return False
+        is_unprovable = "accumulator.format" in way.room and not self._family.has_sums
+        return is_unprovable or _is_coarsely_aligned(way)
+
     def is_proven(self, way: Way, probes: Sequence[Probe]) -> bool:
         """A narrow accumulator in an unknown order would excuse many a small error.
 
         So it must show as one: the engine is right where every partial sum is a small integer,
         and wrong where only the operands are short, by more than a last rounding.
         """
-        is_narrow = "accumulator.format" in way.room or is_coarsely_aligned(way)
+        is_narrow = "accumulator.format" in way.room or _is_coarsely_aligned(way)
         is_read = way.under("accumulator") in self._bench.accumulators
         if is_read or not (is_narrow and self._family.has_sums):
             return True

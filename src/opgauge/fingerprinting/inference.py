@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from opgauge.fingerprinting import aspects, room
-from opgauge.fingerprinting.accumulators import Accumulators, is_coarsely_aligned
+from opgauge.fingerprinting.accumulators import Accumulators
 from opgauge.fingerprinting.bench import Bench
 from opgauge.fingerprinting.descent import Descent
 from opgauge.fingerprinting.family import Family, Subject
@@ -111,8 +111,7 @@ class Inference:
         if any(probe.has_denormals for probe in probes):
             starts += [room.may_flush(found, own) for own in (["outputs"], self._flushed_places)]
         ways = [way for start in starts for way in (start, *self._roomy(probes, start))]
-        # A short alignment that was not read is more often a 16-bit accumulator.
-        ways = sorted(room.by_width(probes, ways), key=is_coarsely_aligned)
+        ways = sorted(room.by_width(probes, ways), key=self.sums.is_last_resort)
         return next((way for way in ways if self.sums.is_proven(way, probes)), None)
 
     def _roomy(self, probes: Sequence[Probe], way: Way) -> Iterator[Way]:

@@ -3,8 +3,9 @@
 They test the fingerprint, and so share no code with the reference or with the arithmetics.
 """
 
+from tests.support.simulated.bf16_cpu import Bf16Cpu
 from tests.support.simulated.drawing import draw, faulty
 from tests.support.simulated.engine import Accelerator, Switch
 from tests.support.simulated.units import Blocks, Cast, Codes, Unit
 
-__all__ = ["Accelerator", "Blocks", "Cast", "Codes", "Switch", "Unit", "draw", "faulty"]
+__all__ = ["Accelerator", "Bf16Cpu", "Blocks", "Cast", "Codes", "Switch", "Unit", "draw", "faulty"]

@@ -1,6 +1,5 @@
 """Linears, and `bmm`."""
 
-
 import numpy as np
 
 from opgauge.drafts import Draft, schemes

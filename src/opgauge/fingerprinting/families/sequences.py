@@ -29,7 +29,7 @@ class Attention(Family):
             {"M": 16, "N": 24, "K": 20, "scaled": 1},
             {"M": 1, "N": 67, "K": 32},
             {"M": 24, "N": 24, "K": 64, "causal": 1},
-            {"M": 9, "N": 600, "K": 16, "masked": 1},
+            {"M": 9, "N": 600, "K": 24, "masked": 1},
         ]
 
     def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
@@ -61,7 +61,13 @@ class Attention(Family):
         ]
         common = [rounding("outputs"), rounding("queries", "keys", "values"), *scaled]
         common += [rounding("input", "other_inputs"), *each_rounding(*_OPERANDS)]
-        common += [[*rounding("scores", casts=narrow), *rounding("masked_scores", casts=narrow)]]
+        scores = each_rounding("scores", "masked_scores", "scaled_scores", casts=narrow)
+        common.append([option for aspect in scores for option in aspect])
+        # Rounded scores show only once what they are made of is right, and the reverse.
+        pairs = (
+            rounding(name, "scores", casts=narrow) for name in ("scaled_queries", "scaled_keys")
+        )
+        common.append([option for aspect in pairs for option in aspect])
         common += each_rounding(*_STEPS, casts=narrow)
         flushing = aspects.flushing("values", "outputs")
         return Tiers(common, flushing, aspects.sums_in_turn("row_accumulator", subject.dtype))
@@ -73,6 +79,7 @@ class Attention(Family):
             *aspects.truncating(subject.dtype),
             *rounding("probabilities", casts=loosely),
             *rounding(*steps, casts=loosely),
+            *rounding("scores", *steps, casts=loosely),
             *aspects.narrow_sums("accumulator", subject.dtype),
         ]
 
