@@ -98,6 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200, help="how many accelerators")
     parser.add_argument("--first", type=int, default=0, help="seed")
+    parser.add_argument("--every", type=int, default=1, help="take only each so-manyth fault")
     parser.add_argument("--only", choices=["accelerators", "faults"])
     parser.add_argument("--packages", type=Path, help="a folder that holds the whole catalog")
     args, total = parser.parse_args(), Counter[str]()
@@ -110,6 +111,7 @@ def main() -> None:
         for seed in range(args.first, args.first + args.seeds) if args.only != "faults" else ():
             total.update(accelerator(seed, folder))
         names = [n for n, f in (FAULTS | HELD_OUT).items() if PRECISION.isdisjoint(f.causes)]
+        names = names[:: args.every]
         for number, name in enumerate(names, args.first) if args.only != "accelerators" else ():
             total.update(fault(name, number if number % 2 else None, folder))
     print(*(f"{count:6} {what}" for what, count in total.items()), sep="\n")

@@ -72,3 +72,9 @@ def test_a_rule_for_the_sizes_of_a_probe_holds_for_that_probe():
             with np.errstate(all="ignore"):
                 trial.fit(Hypothesis(), rough=True)
             assert trial.declared.used, (subject, sizes)
+
+
+def test_a_table_and_its_none_take_each_others_place():
+    none, detail = {"activation_quantizer": "none"}, {"activation_quantizer.scale": "f16"}
+    assert PLAIN.taking(none).taking(detail).table() == {"activation_quantizer": {"scale": "f16"}}
+    assert PLAIN.taking(detail).taking(none).table() == none

@@ -28,6 +28,7 @@ class Inference:
     def borrowed(self, probe: Probe) -> list[Way]:
         """The way of another op, scheme or dtype, if one holds."""
         tight = (way for way in self._known[: -_MOST_STARTS - 1 : -1] if not way.room)
+        tight = (w for w in tight if not w.under("accumulator") or self.sums.can_be_predicted(w))
         way = next(filter(probe.holds, tight), None)
         return [] if way is None else self._learnt(Descent([probe], way))
 
@@ -41,6 +42,7 @@ class Inference:
         if room.plain_fault(probe):
             return []
         starts = [near.tight, *(way.tight for way in self._known[-_MOST_STARTS:])]
+        starts = [way.without(way.under("accumulator")) for way in starts]  # which is read anew
         # An engine that rounds the results of one op in some way likely does so with the others.
         others_ways = (way for ways in self._bench.ways.values() for way in ways)
         lasts = sorted({cast for way in others_ways if (cast := way.get("round.outputs"))})
@@ -59,7 +61,7 @@ class Inference:
             return self._learnt(descent)
         found = descent.pruned().way
         way = self._with_room([probe, *others], near.tight) if near.room else None
-        way = way or self._with_room([probe], found)
+        way = way or self._with_narrow_sums(probe, found) or self._with_room([probe], found)
         return [] if way is None else self._learnt(Descent([probe], way), prune=False)
 
     def extended(self, way: Way, probe: Probe, others: Sequence[Probe]) -> Way | None:
@@ -77,7 +79,8 @@ class Inference:
         """The same for a probe with the tiniest numbers, which shows little else."""
         probes, descent = [probe, *others], Descent([probe], way)
         # A cast to f16 shows in no other data, if the dtype is bf16.
-        found = descent.through(self._tiers.flushing) or descent.through(self._tiers.common)
+        casts = [a for a in self._tiers.common if all(k.startswith("round.") for k in a[0])]
+        found = descent.through(self._tiers.flushing) or descent.through(casts)
         ways = [descent.pruned().way] if found else []
         ways += [room.may_flush(way, places) for places in (["outputs"], self._flushed_places)]
         if held := next((w for w in ways if all(p.holds(w) for p in probes)), None):
@@ -103,6 +106,15 @@ class Inference:
         way = descent.pruned().way if prune else whole
         self._known[:] = [*(other for other in self._known if other != way), way]
         return [way, whole]
+
+    def _with_narrow_sums(self, probe: Probe, found: Way) -> Way | None:
+        """A cast after the sum may have been found only because it is like the last addition."""
+        bare = found.without(["round.product", "round.outputs"])
+        if bare == found or not self._family.has_sums:
+            return None
+        options = aspects.narrow_sums("accumulator")[::2]
+        ways = (room.with_option(bare, option) for option in options)
+        return next((w for w in ways if probe.holds(w) and self.sums.is_proven(w, [probe])), None)
 
     def _with_room(self, probes: Sequence[Probe], found: Way) -> Way | None:
         if room.plain_fault(probes[0], found):
@@ -131,6 +143,8 @@ class Inference:
         way = room.with_option(found, option)
         if way.room:
             self._bench.accumulators += [option] * (option not in self._bench.accumulators)
+            bare = way.without(["round.product", "round.outputs"])
+            way = bare if "accumulator.format" in option and probe.holds(bare) else way
         descent = Descent([probe], way)
         holds = descent.through([*_ORDERS, *self._tiers.common]) or descent.around()
         return descent.way if holds else None

@@ -36,8 +36,9 @@ class Way:
         return dict(self.statements).get(key)
 
     def taking(self, option: Option) -> "Way":
-        """A key within a table takes the place of a "none" for all of it."""
-        rest = self.without(key.partition(".")[0] for key in option)
+        """A key within a table takes the place of a "none" for all of it, and the reverse."""
+        tables = [key.partition(".")[0] for key in option]
+        rest = self.without([*tables, *(inner for key in option for inner in self.under(key))])
         return Way(frozenset({**dict(rest.statements), **option}.items()))
 
     def without(self, keys: Iterable[str]) -> "Way":
