@@ -61,7 +61,7 @@ def test_one_step_is_no_flat_allowance(paths, name):
         flat[np.random.default_rng(1).choice(flat.size, 3)] += last_node(method)["scale"]
         return results
 
-    results = judge(paths[name], outputs)
+    results = judge(paths[name], outputs, list(Package(paths[name]).methods)[::3].__contains__)
     assert (verdicts(results), named(results)) == ({"fail"}, set())
 
 

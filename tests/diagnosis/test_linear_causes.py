@@ -14,6 +14,7 @@ from tests.support.kernels.linear import Kernel
 from tests.support.kernels.linear_tables import FAULTS, HONEST, LITERALLY_TRUE, symmetric
 
 SLOW = ("decode", "prefill", "large_k", "same_sign")
+ALIKE = ("outlier_channel", "skewed", "tall", "unbatched", "n1", "one_hot")  # to the other cases
 WEIGHT_ONLY = ("needless-quantization",)
 PARAMETERS = ("weight", "bias")
 SAMPLE = ("small", "tall", "rank4", "skewed", "one_hot", "ties", "zero_range", "bias_only_m1")
@@ -28,7 +29,12 @@ def quick(dtype):
 def test_a_planted_fault_is_named(packages, name):
     scheme = "int4wo_g32" if name in WEIGHT_ONLY else "8da4w_g32"
     dtype = "bf16" if name == "truncated-cast" else "f32"
-    results = judge(packages / f"linear_{scheme}.ptn", through(FAULTS[name].kernel), quick(dtype))
+
+    def keep(method):  # `benchmarks.rules` takes every method
+        is_twin = "_m1_" in method and not method.startswith(("odd_groups", "bias_only"))
+        return quick(dtype)(method) and not is_twin and not method.startswith(ALIKE)
+
+    results = judge(packages / f"linear_{scheme}.ptn", through(FAULTS[name].kernel), keep)
     expected = set(FAULTS[name].causes.split())
     assert named(results) == expected
     kinds = {opgauge.causes()[cause].kind for cause in expected}
