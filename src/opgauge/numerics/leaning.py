@@ -50,9 +50,10 @@ class Likeness:
     def alike(self) -> Array:
         """The share of the pairs of terms that are alike, beyond what a smooth spread has."""
         ordered, size = np.sort(self._sample), self._sample.shape[-1]
-        close, wide = (_pairs(ordered, width) for width in (1, _WIDER))
-        by_chance = wide / _WIDER
-        excess = (close - by_chance - 3 * np.sqrt(by_chance)) * _WIDER / (_WIDER - 1)
+        close = _pairs(ordered, 1)
+        by_chance = _pairs(ordered, _WIDER) / _WIDER if close.max(initial=0) > 2 else 0.0
+        # Two pairs more stand for a lean of a fifth of the random errors, which those cover.
+        excess = (close - by_chance - 3 * np.sqrt(by_chance) - 2) * _WIDER / (_WIDER - 1)
         share: Array = np.maximum(excess, 0) / (size * (size - 1) / 2)
         return share
 
