@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from opgauge import drafts
 from opgauge.hunting.bug import Bug
 from opgauge.hunting.conditions import Condition
 from opgauge.hunting.generator import Generator
@@ -73,5 +74,8 @@ class Search:
     def _share(self, track: Track, size: int, number: int) -> int:
         """Float has the most that can go wrong. What the engine keeps declining skips rounds."""
         if track.steering.has_run or not any(other.steering.has_run for other in self.tracks):
-            return size * (2 if track.scheme == "float" and track.domain.flavours[3:] else 1)
+            if track.scheme == "float":
+                return size * min(len(track.domain.parameters), 3)
+            # Large groups are slow, and mostly take the code that small ones do.
+            return size // 2 if drafts.schemes()[track.scheme].width_step > 32 else size
         return size * (number % (1 + track.trials // _PATIENCE) == 0)
