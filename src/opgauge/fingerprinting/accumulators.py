@@ -51,11 +51,10 @@ class Accumulators:
         return self._subject.dtype != "f32" or all("16" in str(cast) for cast in casts)
 
     def is_last_resort(self, way: Way) -> bool:
-        """A short alignment is more often a 16-bit sum, and within attention no probe shows one."""
-        if way.under("accumulator") in self._bench.accumulators:
-            return False
-        is_unprovable = "accumulator.format" in way.room and not self._family.has_sums
-        return is_unprovable or _is_coarsely_aligned(way)
+        """A short alignment that was not read is more often a 16-bit sum."""
+        return (
+            _is_coarsely_aligned(way) and way.under("accumulator") not in self._bench.accumulators
+        )
 
     def is_proven(self, way: Way, probes: Sequence[Probe]) -> bool:
         """A narrow accumulator in an unknown order would excuse many a small error.
@@ -64,8 +63,8 @@ class Accumulators:
         and wrong where only the operands are short, by more than a last rounding.
         """
         is_narrow = "accumulator.format" in way.room or _is_coarsely_aligned(way)
-        is_read = way.under("accumulator") in self._bench.accumulators
-        if is_read or not (is_narrow and self._family.has_sums):
+        is_known = way.under("accumulator") in self._bench.accumulators
+        if is_known or not (is_narrow and self._family.has_sums):
             return True
         subject, sizes = self._subject, max((p.sizes for p in probes), key=lambda s: s["K"])
         styles = Style.BINARY if subject.quantizes(way) else Style.EXACT, Style.SHORT
@@ -78,4 +77,6 @@ class Accumulators:
         stated = (way.get(key) for key in ("accumulator.format", "round.product", "round.outputs"))
         last = "bf16" if any("bf16" in str(cast) for cast in stated) else "f16"
         late = dict.fromkeys(["round.product", "round.outputs"], f"{last} either way")
-        return exact.holds(way.tight) and not short.holds(way.tight.taking(late))
+        is_proven = exact.holds(way.tight) and not short.holds(way.tight.taking(late))
+        self._bench.accumulators += [way.under("accumulator")] * is_proven
+        return is_proven

@@ -94,10 +94,8 @@ def in_any_order(accumulator: Option) -> Option:
 
 
 def narrow_sums(name: str, dtype: str = "f32") -> list[Option]:
-    """16-bit accumulators in any order: each to nearest, and then toward zero."""
-    modes = [table(name), table(name, rounding=_TRUNCATED)]
-    forms = ["bf16"] if dtype == "bf16" else ["f16", "bf16"]
-    return [table(name, format=form) | mode for form in forms for mode in modes]
+    """16-bit accumulators in any order. One that truncates would excuse too much, unless read."""
+    return [table(name, format=form) for form in (["bf16"] if dtype == "bf16" else ["f16", "bf16"])]
 
 
 def truncating(dtype: str) -> list[Option]:

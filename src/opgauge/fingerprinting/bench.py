@@ -27,7 +27,7 @@ class Bench:
         # An engine's kernels are much alike, so these are tried first. By family; the latest last.
         self.ways: dict[object, list[Way]] = {}
         self.thresholds: dict[object, set[Test]] = {}
-        self.accumulators: list[Option] = []  # that were read from its sums
+        self.accumulators: list[Option] = []  # that its sums have shown
         self.surveyed: set[object] = set()  # the families that have had all their shapes
         self.is_brief = False  # whether any subject has had fewer
         self._seconds: list[float] = []  # for each method

@@ -10,6 +10,7 @@ from opgauge.package.dtypes import Array
 
 _FEW = 3  # terms
 _EXACT_TERMS = 8  # their sum with a bias stays below 256, where even bf16 holds every integer
+_ONES = 256  # and so does that of so many ones, under weights of random signs
 
 
 class Style(StrEnum):
@@ -58,7 +59,10 @@ class ProbeData:
             whole = self.rng.choice(
                 [1, 2, 3, 7] if self.style is Style.EXACT else [1], (count, size)
             )
-            return np.where(self._some(count, size, _EXACT_TERMS - 2, terms, True), whole, 0.0)
+            few = np.where(self._some(count, size, _EXACT_TERMS - 2, terms, True), whole, 0.0)
+            return np.where(
+                np.arange(count)[:, None] % 2, few, self._some(count, size, _ONES, terms)
+            )
         if self.has_denormals:
             return values * self.tiny_factors(count, large=self.style is Style.TINY)
         kind = np.arange(count)[:, None] % 4

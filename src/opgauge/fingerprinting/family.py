@@ -48,6 +48,8 @@ class Family(ABC):
     # The sizes that an engine may pick its kernel by, as a rule's conditions name them.
     axes: ClassVar[tuple[str, ...]] = ()
     has_sums: ClassVar[bool] = False  # whether it has `sums_of`, and data in every style
+    # Whether it may have the accumulator of a family with sums. No probe of its own shows one.
+    has_products: ClassVar[bool] = False
 
     def survey(self, subject: Subject) -> list[Sizes]:
         """The shapes that are always probed, the most ordinary first."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from opgauge.arithmetics.roundings import FORMATS
 from opgauge.fingerprinting import aspects, room
 from opgauge.fingerprinting.accumulators import Accumulators
 from opgauge.fingerprinting.bench import Bench
@@ -108,11 +109,10 @@ class Inference:
         return [way, whole]
 
     def _with_narrow_sums(self, probe: Probe, found: Way) -> Way | None:
-        """A cast after the sum may have been found only because it is like the last addition."""
-        bare = found.without(["round.product", "round.outputs"])
+        bare = _without_last_casts(found, probe)
         if bare == found or not self._family.has_sums:
             return None
-        options = aspects.narrow_sums("accumulator")[::2]
+        options = aspects.narrow_sums("accumulator")
         ways = (room.with_option(bare, option) for option in options)
         return next((w for w in ways if probe.holds(w) and self.sums.is_proven(w, [probe])), None)
 
@@ -128,7 +128,7 @@ class Inference:
 
     def _roomy(self, probes: Sequence[Probe], way: Way) -> Iterator[Way]:
         options = self._family.rooms(self._subject, probes[0].sizes)
-        if any("accumulator.format" in option for option in options):
+        if self._family.has_products or (self._family.has_sums and self._subject.scheme != "int8"):
             options += self._bench.accumulators
         yield from (room.with_option(way, option) for option in options)
         yield from room.either_way(way)
@@ -143,8 +143,17 @@ class Inference:
         way = room.with_option(found, option)
         if way.room:
             self._bench.accumulators += [option] * (option not in self._bench.accumulators)
-            bare = way.without(["round.product", "round.outputs"])
+            bare = _without_last_casts(way, probe)
             way = bare if "accumulator.format" in option and probe.holds(bare) else way
         descent = Descent([probe], way)
         holds = descent.through([*_ORDERS, *self._tiers.common]) or descent.around()
         return descent.way if holds else None
+
+
+def _without_last_casts(way: Way, probe: Probe) -> Way:
+    """They may only resemble a narrow sum's last addition, unless every output has the format."""
+    form = FORMATS.get(str(way.get("round.outputs")).split()[0])
+    outputs = probe.fit(PLAIN, rough=True).comparisons[0].observed
+    if form is not None and (form.round(outputs) == outputs).all():
+        return way
+    return way.without(["round.product", "round.outputs"])

@@ -22,7 +22,7 @@ _STEPS = (
 class Attention(Family):
     """`M` queries and `N` keys of `K` elements. A head's number says what is short in it."""
 
-    ops, axes = ("sdpa",), ("M", "N", "K")
+    ops, axes, has_products = ("sdpa",), ("M", "N", "K"), True
 
     def survey(self, subject: Subject) -> list[Sizes]:
         return [
@@ -80,7 +80,6 @@ class Attention(Family):
             *rounding("probabilities", casts=loosely),
             *rounding(*steps, casts=loosely),
             *rounding("scores", *steps, casts=loosely),
-            *aspects.narrow_sums("accumulator", subject.dtype),
         ]
 
     def functions(self, subject: Subject) -> list[tuple[str, ...]]:
@@ -110,7 +109,7 @@ class Rope(Family):
 
 
 class Recurrent(Family):
-    ops = ("gru",)
+    ops, has_products = ("gru",), True
 
     def survey(self, subject: Subject) -> list[Sizes]:
         return [{"steps": 1}, {"steps": 2}]
@@ -128,9 +127,6 @@ class Recurrent(Family):
         places = ("activations", "weights", "bias", "product", "state", "input", "other_inputs")
         common = [rounding("outputs"), rounding("activations", "weights"), *each_rounding(*places)]
         return Tiers(common, aspects.flushing("activations", "outputs"))
-
-    def rooms(self, subject: Subject, sizes: Sizes) -> list[Option]:
-        return aspects.narrow_sums("accumulator", subject.dtype)
 
     def functions(self, subject: Subject) -> list[tuple[str, ...]]:
         return [("sigmoid", "tanh")]
