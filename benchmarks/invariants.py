@@ -32,16 +32,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", type=int, default=100_000, help="how many to generate")
     parser.add_argument("--packages", type=Path, nargs="+", default=[], help="recorded ones too")
+    parser.add_argument("--allowing", type=float, default=0.1, help="the share with --allow")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int)
     args = parser.parse_args()
     os.environ.update(WORKER | ONE_THREAD)
     paths = [path for folder in args.packages for path in sorted(folder.glob("*.ptn"))]
     seeds, total = range(args.seed, args.seed + args.methods), 0
+    generated = partial(on_generated, allowing=args.allowing)
     with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
         for title, outcomes in (
             (f"{len(paths)} packages", pool.map(partial(on_package, args.seed), paths)),
-            (f"{len(seeds)} generated methods", pool.map(on_generated, seeds, chunksize=100)),
+            (f"{len(seeds)} generated methods", pool.map(generated, seeds, chunksize=100)),
         ):
             counts = Counter()
             for done, (broken, verdicts) in enumerate(outcomes, 1):

@@ -29,11 +29,12 @@ SPOILED = {
 PLAIN = 0.08
 
 
-def allowances(rng):
-    """What `--allow` is given: nothing, one cause, or every cause."""
+def allowances(rng, share):
+    """What `--allow` is given, for that `share` of the methods: one cause, or every cause."""
     ids = list(opgauge.causes())
     one = (ids[rng.integers(len(ids))],)
-    return [(), one, ("narrow-accumulator",), ids][rng.choice(4, p=[0.5, 0.4, 0.08, 0.02])]
+    allowed = [one, ("narrow-accumulator",), ids][rng.choice(3, p=[0.85, 0.12, 0.03])]
+    return allowed if rng.random() < share else ()
 
 
 def verdict_on(observation, outputs, allow=()):
@@ -60,13 +61,13 @@ def is_far(spoiled, honest):
 
 
 @np.errstate(all="ignore")
-def false_comfort(observation, second_opinion, way, rng, counts):
+def false_comfort(observation, second_opinion, way, rng, counts, allowing=0.5):
     """What was said of spoiled outputs, if that was too kind.
 
     Where golden is mere rounding noise, zeros may be right. So they must be far from another
     honest result too.
     """
-    golden, allow = observation.golden, allowances(rng)
+    golden, allow = observation.golden, allowances(rng, allowing)
     outputs = [[SPOILED[way](y.astype(float), rng).astype(y.dtype) for y in ys] for ys in golden]
     if not (is_far(outputs, golden) and is_far(outputs, second_opinion)):
         return []
@@ -79,7 +80,7 @@ def false_comfort(observation, second_opinion, way, rng, counts):
     return [f"{way} of {observation.method.name} gets {result.verdict}, allowing {allowed}"]
 
 
-def on_generated(seed):
+def on_generated(seed, allowing=0.5):
     """What breaks an invariant on one generated method, and a count of the verdicts."""
     method, inputs = extremes.generate(seed)
     rng, counts, broken = np.random.default_rng(seed), Counter(), []
@@ -95,7 +96,7 @@ def on_generated(seed):
         if result.verdict != "pass" and (name == "PyTorch" or result.verdict != "inconclusive"):
             broken.append(f"{name} on {method.name} gets {result.verdict}: {result.message}")
     way = list(SPOILED)[rng.integers(len(SPOILED))]
-    return broken + false_comfort(observation, honest, way, rng, counts), counts
+    return broken + false_comfort(observation, honest, way, rng, counts, allowing), counts
 
 
 def on_recorded(package, name, seed, ways=tuple(SPOILED)):
