@@ -96,7 +96,6 @@ CAUSES = {
         "embedding_int4wo_*": "scales-f16",
         "quantize_per_*": "wraps",
         "sqrt_int8": "truncates floors",
-        "rope_float": "inexact-function",
     },
     "tflite-micro": {
         "linear_int8 conv?d_int8 mul_int8 tanh_int8": "double-rounding",
@@ -114,7 +113,9 @@ CAUSES = {
     },
     "openvino": {
         "linear_int8 conv?d_int8 tanh_int8": "int16-saturation",
-        "quantize_*": _TIES,
+        "quantize_*": f"{_TIES} near-ties",
+        "*": "truncates",  # its casts to bf16, and an int8 clamp's limits
+        "*_int8": "floors",
         "avg_pool2d_float": "pool-divisor",
         "sdpa_float": "attention-mask attention-scale masked-row",
         "exp_float dequantize_*": "special-values",
@@ -122,6 +123,7 @@ CAUSES = {
     },
     "mlx": {
         "linear_int* conv*_float": "narrow-output",
+        "embedding_int*": "narrow-operands",
         "sdpa_float softmax_float mean_float avg_pool2d_float": _NARROW,
         "mean_float avg_pool2d_float": "f16-overflow",
         "sigmoid_float silu_float gelu_float": f"inexact-function {_NARROW}",

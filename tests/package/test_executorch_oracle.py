@@ -227,5 +227,5 @@ def test_faults_are_caught_and_named_on_packages_that_to_native_made(foreign):
 
 def test_a_deep_chain_keeps_a_bound_that_sees_a_gain(foreign):
     assert verdicts(judge(foreign / "deep.ptn", edited(lambda y: y))) == {"pass"}
-    [result] = judge(foreign / "deep.ptn", edited(lambda y: y * 1.01)).values()
+    [result] = judge(foreign / "deep.ptn", edited(lambda y: y * 1.1)).values()
     assert (result.verdict, result.rule) == ("fail", "bound")

@@ -14,6 +14,7 @@ from opgauge.engines.torch import TorchEngine
 from opgauge.judge.observation import Observation
 from opgauge.package import Call
 from opgauge.package.dtypes import is_float
+from opgauge.reference.interpreter import Reference
 from opgauge.results import Result
 from opgauge.verdicts.hearing import Hearing
 from tests.support import extremes
@@ -60,6 +61,12 @@ def is_far(spoiled, honest):
     return False
 
 
+def _cancels_to_zero(observation):
+    """Then every honest result is rounding noise, and so is a spoiled one."""
+    exact = (Reference(observation.method)(*call.inputs) for call in observation.calls)
+    return not any(y.any() for ys in exact for y in ys)
+
+
 @np.errstate(all="ignore")
 def false_comfort(observation, second_opinion, way, rng, counts, allowing=0.5):
     """What was said of spoiled outputs, if that was too kind.
@@ -72,6 +79,9 @@ def false_comfort(observation, second_opinion, way, rng, counts, allowing=0.5):
     if not (is_far(outputs, golden) and is_far(outputs, second_opinion)):
         return []
     result = verdict_on(observation, outputs, allow)
+    if result.verdict == "pass" and _cancels_to_zero(observation):
+        counts["spoiled", "where the exact result is zero"] += 1
+        return []
     counts["spoiled", result.verdict] += 1
     is_predicted = way == "gain of 1.1" and {c.id for c in result.allowed} - {"gain", "offset"}
     if result.verdict in ("fail", "inconclusive") or is_predicted:

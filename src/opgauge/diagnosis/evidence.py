@@ -41,7 +41,8 @@ def _bits(ours: Comparison, theirs: Comparison) -> float:
     moved = (np.abs(theirs.difference) / blur).ravel()
     # Any change of about the right size mends an element that is barely outside, half the time.
     barely = (theirs.excess < _CLEARLY).ravel()
-    marginal = np.count_nonzero(barely & (theirs.excess > 1).ravel())
+    is_mended = (theirs.excess > 1) & (np.abs(theirs.difference) > ours.allowance)
+    marginal = np.count_nonzero(barely & is_mended.ravel())
     moved = np.where(barely, 0.0, moved)
     chosen = np.flatnonzero(moved > 1)[:_ENOUGH_ELEMENTS]
     if value.is_float and value.grid is None:

@@ -78,17 +78,26 @@ class Casebook:
         self.add(failure, search, found)
 
     def add(self, failure: Failure, search: Search, found: Iterable[Hypothesis]) -> None:
+        new = []
         for hypothesis in found:
             if not any(set(hypothesis.edits) == set(fit) for fit in failure.fits):
                 failure.fits.append(hypothesis.edits)
-                if not any(edit.loose for edit in hypothesis.edits):
-                    self._learn(search, hypothesis)
+                new.append(hypothesis)
+        for hypothesis in new:
+            if not any(edit.loose for edit in hypothesis.edits):
+                self._learn(search, hypothesis, self._has_rival(hypothesis.edits, failure))
         if sum(not step.is_quantization for step in search.trial.reference.steps) > 1:
             failure.nodes_of |= {
                 e: search.nodes_of[e] for fit in failure.fits for e in fit if e in search.nodes_of
             }
 
-    def _learn(self, search: Search, hypothesis: Hypothesis) -> None:
+    def _has_rival(self, fit: Edits, failure: Failure) -> bool:
+        """Whether quite other causes give the same outputs, as they may on a probe."""
+        own = self._ids(fit)
+        others = (other for other in failure.fits if own.isdisjoint(self._ids(other)))
+        return any(not self.cause_of(edit).residual for other in others for edit in other)
+
+    def _learn(self, search: Search, hypothesis: Hypothesis, has_rival: bool) -> None:
         edits, trial = hypothesis.edits, search.trial
         if not all(map(self._has_proof, edits)):
             blind = ignores_its_input(trial.fit(search.start))
@@ -101,7 +110,8 @@ class Casebook:
                 elif not blind:
                     self._bits[edit] += bits
         # Once a tight edit of a family is proven, its loose one may stand in for it.
-        related = {self.cause_of(edit) for edit in edits if edit.family and self._has_proof(edit)}
+        proven = (edit for edit in edits if edit.family and self._has_proof(edit))
+        related = set() if has_rival else set(map(self.cause_of, proven))
         loose = {
             edit.family: edit for edit in search.loose_edits(related.__contains__) if not edit.node
         }

@@ -133,13 +133,16 @@ def may_fit(focus: Focus, hypothesis: Hypothesis) -> bool:
     return bool(left <= _PLAY * (play_of(focus, hypothesis) + 1))
 
 
-def under_best_choices(focus: Focus, hypothesis: Hypothesis) -> Hypothesis | None:
-    """`hypothesis`, under choices with which it fits the focus. None if there are none."""
+def under_best_choices(focus: Focus, hypothesis: Hypothesis, known: bool) -> Hypothesis | None:
+    """`hypothesis`, under choices with which it fits the focus. None if there are none.
+
+    One that is `known` from other methods is worth trying under all.
+    """
     if focus.fit(hypothesis).inside:
         return hypothesis
     if not focus.fit(hypothesis).freedoms:
         return None
-    is_promising = as_lead(focus, hypothesis).share < _MOST_MENDED
+    is_promising = known or as_lead(focus, hypothesis).share < _MOST_MENDED
     finalists = closest_first(focus, hypothesis, exhaustive=is_promising)[:_FINALISTS]
     near = (h for h in finalists if h is finalists[0] or focus.is_near(h) or h.edits[-1].loose)
     return next((h for h in near if focus.fit(h).inside), None)

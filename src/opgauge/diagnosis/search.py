@@ -106,7 +106,7 @@ class Search:
             self.nodes_of |= reached
             hypothesis = Hypothesis(self.start.choices, edits)
             hopeful = screening.may_fit(clues.focus, hypothesis)
-            if hopeful and (confirmed := self._confirm(clues.focus, hypothesis)):
+            if hopeful and (confirmed := self._confirm(clues.focus, hypothesis, known=True)):
                 found.append(confirmed)
             else:
                 leads.append(screening.as_lead(clues.focus, hypothesis))
@@ -203,11 +203,13 @@ class Search:
                 self.nodes_of[own] = nodes if own.node is None else [own.node]
                 yield own
 
-    def _confirm(self, focus: Focus, hypothesis: Hypothesis) -> Hypothesis | None:
+    def _confirm(
+        self, focus: Focus, hypothesis: Hypothesis, known: bool = False
+    ) -> Hypothesis | None:
         """The hypothesis, perhaps under other choices, if it fits every output."""
         if hypothesis not in self._confirmed:
             self._confirmed[hypothesis] = None
-            if (hopeful := screening.under_best_choices(focus, hypothesis)) is not None:
+            if (hopeful := screening.under_best_choices(focus, hypothesis, known)) is not None:
                 settled, whole = settle(self.trial, hopeful)
                 self._confirmed[hypothesis] = settled if whole.holds else None
         return self._confirmed[hypothesis]

@@ -69,7 +69,8 @@ def _outlasts_a_gain(part: Comparison) -> bool:
 
 
 def _looks_approximated(clues: Clues) -> bool:
-    if clues.sites("dot products") or clues.whole.outside < _FEWEST:
+    # There the errors may as well come from what the function is given.
+    if clues.sites("dot products", "angles") or clues.whole.outside < _FEWEST:
         return False
     parts = [part for part in clues.whole.comparisons if not part.inside]
     has_rows = bool(clues.sites("row sums"))

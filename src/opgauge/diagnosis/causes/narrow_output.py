@@ -43,7 +43,9 @@ def _formats(clues: Clues) -> Iterator[Format]:
     def holds(form: Format) -> bool:
         return np.array_equal(form.round(shown), shown)
 
-    yield from (form for form in _COMMON if holds(form) or not clues.is_one_node)
+    # Two wrong values, such as a clamp's limits, may be moved by almost any rounding.
+    is_hidden = not clues.is_one_node and len(np.unique(shown)) > 2
+    yield from (form for form in _COMMON if holds(form) or is_hidden)
     yield from filter(holds, (E4M3, E5M2) if shown.any() else ())
     others = (Format(f"{bits} bits", bits, -126, 127) for bits in range(2, F32.bits))
     fewest = next(filter(holds, others), None)

@@ -46,6 +46,9 @@ def _last_step(
             # A gain of zero is no gain, and one within rounding of 1 would fit any last bit.
             # Nor is an offset among the denormals one: that is where functions are cut off.
             least = 1e-6 if neutral else site.scope.format.smallest_normal
+            # Nor is a small gain after another quantizer, whose scales may be rounded.
+            if any("quantizer" in name for e in clues.focus.start.edits for name in e.at):
+                least = max(least, 2.0**-10 * neutral)
             if min(abs(number), abs(number - neutral)) > least:
                 yield edit(node, at, False, number)
                 if is_16_bit(site):
