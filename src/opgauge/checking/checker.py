@@ -1,6 +1,5 @@
 """Getting the outputs of the selected methods, while other processes judge them."""
 
-import glob
 import itertools
 import platform
 import shlex
@@ -17,7 +16,7 @@ from typing import TypeAlias
 from opgauge.arithmetics import files
 from opgauge.arithmetics.model import RECORDED, Arithmetic
 from opgauge.catalog.registry import own_schemes
-from opgauge.checking import sharding
+from opgauge.checking import rerunning, sharding
 from opgauge.checking.judges import Judges, JudgeTask
 from opgauge.checking.providers import OutputProvider
 from opgauge.diagnosis.cause import causes
@@ -134,15 +133,11 @@ class Checker:
             ]
 
     def rerun(self, provider: OutputProvider, path: Path, result: Result) -> str:
-        # Commas and spaces would split the name into a list.
-        pattern = "".join(
-            c if c.isprintable() and c not in ", " else "?" for c in glob.escape(result.method)
-        )
         words = ["opgauge", "check", str(path), *self._providers[provider]]
         words += [] if self._rule == "bound" else ["--rule", self._rule]
         words += ["--arithmetic", str(self._named)] if self._named else []
         words += ["--allow", ",".join(self._allow)] if self._allow else []
-        words += [f"--methods={pattern}"] if pattern.startswith("-") else ["--methods", pattern]
+        words += rerunning.option("--methods", rerunning.literal(result.method))
         return shlex.join(words)
 
 

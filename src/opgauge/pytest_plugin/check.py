@@ -12,10 +12,12 @@ from filelock import FileLock
 
 import opgauge
 from opgauge.arithmetics.files import is_name
+from opgauge.checking.rerunning import from_here, recording_afresh
 from opgauge.engines.running.command import split_command
 from opgauge.errors import OpgaugeError, UsageError, unknown_name
 from opgauge.files import cache_folder
 from opgauge.package.selection import find_packages, select_methods
+from opgauge.record import Recording
 from opgauge.record.selection import as_list, cache_key, source_list
 from opgauge.results import Result
 
@@ -42,7 +44,10 @@ class Check:
         selection = {key: given[key] for key in _RECORDING if key in given}
         if paths and selection:
             raise UsageError(f"give packages, or else {next(iter(selection))}= to record them")
-        files = find_packages([folder / path for path in paths]) if paths else _record(selection)
+        self._recordings = [] if paths else _record(selection)
+        self._sources = selection.get("sources", ())
+        recorded = [recording.path for recording in self._recordings]
+        files = find_packages([folder / path for path in paths]) if paths else recorded
         self.methods = select_methods(files, as_list(given.get("methods", "*")))
         self._judged: dict[Path, dict[str, Result] | str] = {}
 
@@ -65,10 +70,14 @@ class Check:
                     opgauge.write_json(opgauge.check(path, methods=methods, **self._options), file)
             except OpgaugeError as error:
                 return str(error)
-        return {result.method: result for result in opgauge.read_json(file).results}
+        return {result.method: self._portable(result) for result in opgauge.read_json(file).results}
+
+    def _portable(self, result: Result) -> Result:
+        """With a rerun command that also works in a colleague's checkout."""
+        return from_here(recording_afresh(result, self._recordings, self._sources))
 
 
-def _record(selection: Mapping[str, Any]) -> list[Path]:
+def _record(selection: Mapping[str, Any]) -> list[Recording]:
     """Into the cache that `opgauge run` uses."""
     given = selection.get
     key = cache_key(given("dtypes"), given("cases"), given("suite", False), given("sources", ()))
@@ -79,7 +88,7 @@ def _record(selection: Mapping[str, Any]) -> list[Path]:
     for recording in recordings:
         if recording.status == "failed":
             raise OpgaugeError(f"{recording.path.name} was not recorded: {recording.error}")
-    return [recording.path for recording in recordings if recording.status != "empty"]
+    return [recording for recording in recordings if recording.status != "empty"]
 
 
 def placed(key: str, value: Any, folder: Path) -> Any:
