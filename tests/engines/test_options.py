@@ -8,7 +8,6 @@ from opgauge.engines import Unsupported
 from opgauge.engines.torch import TorchEngine
 from opgauge.errors import UsageError
 from opgauge.package import Package
-from opgauge.report.summary import _without_sizes
 from tests.support.helpers import judge, through, tiny_package, verdicts
 
 
@@ -52,8 +51,3 @@ def test_labels_name_an_engine_in_the_report_and_in_its_options(tmp_path):
     assert [about["accuracy_level"] for about in report.engines.values()] == ["0", "4"]
     with pytest.raises(UsageError, match="the same label"):
         opgauge.check(path, engine=["a=torch", "a=reference"])
-
-
-def test_declines_that_differ_in_a_size_are_one_reason():
-    reasons = _without_sizes({"K 67 is not 32 n", "K 1 is not 32 n", "no int4", "no int8"})
-    assert set(reasons.values()) == {"K # is not 32 n", "no int4", "no int8"}

@@ -86,7 +86,9 @@ def _computed(m: Maths, step: Step, values: Mapping[str, Any]) -> list[Any]:
     except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
         if isinstance(error, PackageError):
             raise
-        raise Unsupported(f"{step.op} with arguments such as these ({error})") from error
+        # Python's own words for a wrong type name our classes, which mean nothing to a user.
+        why = "" if isinstance(error, AttributeError | TypeError) else f" ({error})"
+        raise Unsupported(f"{step.op} with arguments such as these{why}") from error
     results = result if isinstance(result, list | tuple) else [result]
     if max(step.read) >= len(results):
         raise Unsupported(f"the further outputs of {step.op}")

@@ -98,7 +98,9 @@ def _step(node: Node, view: GraphView, needed: set[str]) -> Step:
     arguments, parameters = {}, formula.parameters
     for key, value in node.args.items():
         if key in formula.only and value not in formula.only[key]:
-            raise Unsupported(f"{node.op} with {key}={value!r}")
+            is_plain = isinstance(value, str | int | float | None)
+            setting = f"{key}={value!r}" if is_plain else f"this kind of {key!r}"
+            raise Unsupported(f"{node.op} with {setting}")
         name = (
             "x"
             if key in ("self", "input")

@@ -11,6 +11,7 @@ import msgspec
 
 from opgauge.errors import UsageError
 from opgauge.files import atomic_write
+from opgauge.report.unsupported import reasons
 from opgauge.results import Report
 
 VERSION = 1
@@ -31,6 +32,7 @@ def plain(value: Any) -> Any:
 def write_json(report: Report, path: str | os.PathLike[str]) -> None:
     """Write every result, one to a line, so that grep and diff are of use."""
     content = {"version": VERSION, **plain(report)}
+    content["unsupported"] = [reason._asdict() for reason in reasons(report.results)]
     results = ",\n".join(map(json.dumps, content.pop("results")))
     text = json.dumps(content, indent=1).removesuffix("\n}") + f',\n "results": [\n{results}\n]}}\n'
     with atomic_write(Path(path)) as stream:

@@ -1,7 +1,6 @@
 """A report on one screen: failures first, each cause once, then the counts."""
 
 import os
-import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from opgauge.report.hunt_summary import summarize_hunt
 from opgauge.report.resolution import resolution_of_passes
 from opgauge.report.text import Line, plural, printable, some_of, table
 from opgauge.report.topics import allowance, conclusion
+from opgauge.report.unsupported import reasons_by_message
 from opgauge.results import VERDICTS, WORST_FIRST, Report, Result
 
 _ALL = sys.maxsize
@@ -107,28 +107,15 @@ class _Summary:
         return (text if len(text) <= room else text[: room - 3] + "...") + suffix
 
 
-def _without_sizes(messages: set[str]) -> dict[str, str]:
-    """Messages that differ only in their numbers are one reason, with # for those that vary."""
-    alike: dict[tuple[str, ...], list[list[str]]] = {}
-    for message in messages:
-        parts = re.split(r"(\b\d+\b)", message)
-        alike.setdefault(tuple(parts[::2]), []).append(parts)
-    return {
-        "".join(parts): "".join(p[0] if len(set(p)) == 1 else "#" for p in zip(*group, strict=True))
-        for group in alike.values()
-        for parts in group
-    }
-
-
 def _notes(report: Report, strict: bool) -> list[tuple[str, str]]:
     """Each with a suffix that is never cut. The commonest of each kind come first."""
     kinds: list[Counter[str]] = [Counter() for _ in range(4)]
     allowed, declined, noted, fallbacks = kinds
-    reasons = _without_sizes({r.message for r in report.results if r.verdict == "unsupported"})
+    reasons = reasons_by_message(report.results)
     for r in report.results:
         allowed.update(f"{r.engine} {allowance(finding)}" for finding in r.allowed)
         if r.verdict == "unsupported" and not r.fails(strict=strict):
-            declined[f"{r.engine} unsupported: {reasons[r.message]}"] += 1
+            declined[f"{r.engine} unsupported: {reasons[r.engine, r.message]}"] += 1
         if r.note:
             noted[f"{r.engine} notes: {r.note}"] += 1
         if r.verdict == "pass":
