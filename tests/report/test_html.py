@@ -3,18 +3,13 @@
 import re
 from dataclasses import replace
 
-import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 import opgauge
 from opgauge.report import html
-from opgauge.results import ArithmeticUse, Expected, LayerCost, Origin
-from tests.support.browser import chromium, find_chromium
-from tests.support.helpers import edited, judge, linear_package
+from opgauge.results import ArithmeticUse
 from tests.support.large_report import hardest_report
 from tests.support.made_up import hostile_report, in_node, report, result, unsure
-from tests.support.prerequisites import missing
 
 # The luminance of each of some elements' CSS colours, by way of a canvas.
 LUMINANCE = """(elements, property) => elements.map((element) => {
@@ -26,58 +21,6 @@ LUMINANCE = """(elements, property) => elements.map((element) => {
 })"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not find_chromium():
-        missing("chromium")
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a report offline. The page must ask for nothing, and log nothing."""
-    page, path, events = browser.new_page(offline=True), tmp_path / "r.html", []
-    page.on(
-        "request", lambda request: request.url.startswith(path.as_uri()) or events.append(request)
-    )
-    for kind in ("console", "pageerror", "dialog"):
-        page.on(kind, lambda event: events.append(event))
-
-    def open_report(run):
-        opgauge.write_html(run, path)
-        page.goto(path.as_uri())
-        expect(page.locator("h1")).to_be_visible(timeout=30_000)
-        return page
-
-    yield open_report
-    page.close()
-    assert events == []
-
-
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    """With one judged method, whose last three columns are zero."""
-    x, weight = np.random.default_rng(0).standard_normal((2, 43, 32), np.float32)
-    path = tmp_path_factory.mktemp("html") / "linear_float.ptn"
-    linear_package(path, x[:8], weight, name="odd_f32")
-    [tail] = judge(path, edited(lambda y: y * (np.arange(43) < 40))).values()
-    known = Expected(True, "as ONNX specifies", "known.toml:3")
-    return report(
-        result("odd_f32", engine="theirs"),
-        result("odd_bf16", "unsupported", message="no bf16", engine="theirs"),
-        result("ties_f16", "differs", "divides", package="quantize_float", expected=known),
-        replace(tail, engine="mine", rerun="opgauge check a.ptn", note="412 instructions"),
-        engines={"mine": {"cpu_features": "avx2 fma", "gpu": "Mali-G78"}},
-        packages={"linear_float": Origin("linear", "float", {"torch": "2.15.0"})},
-        versions={"opgauge": "0.1.0"},
-        layers=tuple(
-            LayerCost("linear_float", "odd_f32", "net", name, "Linear", "float", "f32", *decibels)
-            for name, *decibels in [("head", 40.0, None), ("body", 136.0, 21.5)]
-        ),
-    )
-
-
 def test_it_opens_on_causes_above_a_matrix_and_names_the_environment(visit, run):
     page = visit(run)
     expect(page.locator("h1")).to_contain_text("Failed")
@@ -85,7 +28,7 @@ def test_it_opens_on_causes_above_a_matrix_and_names_the_environment(visit, run)
     expect(page.locator(".card").last).to_contain_text("as ONNX specifies")
     expect(page.locator("#matrix thead th")).to_have_text(["Op and scheme", "theirs", "mine"])
     expect(page.locator("#matrix tbody tr").first.locator("> *")).to_have_text(
-        ["linear float", "⊘1✓1", "✕1"]
+        ["linear float", "⊘1 ✓1", "✕1"], use_inner_text=True
     )
     causes, matrix = (page.locator(name).bounding_box()["y"] for name in ("#causes", "#matrix"))
     assert causes < matrix < page.viewport_size["height"] - 200
@@ -99,7 +42,12 @@ def test_a_cell_opens_a_method_whose_heat_map_shows_the_tail(visit, run):
     page.get_by_role("button", name="linear_float under mine: 1 fail").click()
     detail = page.locator("#detail")
     expect(detail.locator("h3")).to_be_in_viewport()
-    for text in (opgauge.causes()["tail"].fix, "opgauge check a.ptn", "412 instructions", "Eager"):
+    for text in (
+        opgauge.causes()["tail"].fix,
+        "opgauge check a.ptn",
+        "412 instructions",
+        "eager PyTorch",
+    ):
         expect(detail).to_contain_text(text)
     slashes = re.findall(r"M(\d+)\.2 (\d+)", detail.locator(".marks").get_attribute("d"))
     assert sorted(slashes) == [(str(x), str(y)) for x in (40, 41, 42) for y in range(8)]
@@ -161,12 +109,12 @@ def test_it_shows_what_is_inconclusive_and_what_a_pass_rests_on(visit):
     passes = result("copy", resolution=0.0), result("sum", resolution=0.02)
     page = visit(report(unsure("far", resolution=float("inf")), *passes))
     expect(page.locator("#outcome")).to_contain_text("median 0.01, coarsest 0.02")
-    expect(page.locator(".cell")).to_have_text("?1✓2")
+    expect(page.locator(".cell")).to_contain_text("?1✓2")
     expect(page.locator(".card.inconclusive")).to_contain_text("wider than its outputs")
     expect(page.locator("#detail")).to_contain_text("An error of any size could pass")
     page.click(".chip.pass")
     expect(page.locator(".entry b")).to_have_text(["copy", "sum"])
-    expect(page.locator("#detail")).to_contain_text("Resolution: 0. The outputs must be equal")
+    expect(page.locator("#detail")).to_contain_text("0. The outputs must be equal")
 
 
 def test_a_failure_has_its_node_its_inputs_and_positions_in_real_axes(visit, run):
@@ -187,7 +135,7 @@ def test_a_failure_that_has_outgrown_its_ceiling_says_so(visit):
     page = visit(report(grown, result("b", "fail")))
     page.select_option("#tag", "outgrown")
     expect(page.locator(".entry b")).to_have_text(["a"])
-    expect(page.locator("#detail")).to_contain_text("Larger than expected: its RMS error is 0.049")
+    expect(page.locator("#detail")).to_contain_text("its RMS error is 0.049")
 
 
 def test_names_and_messages_stay_text(visit):
@@ -236,5 +184,8 @@ def test_the_cost_of_an_arithmetic_is_shown(visit):
     use = ArithmeticUse("npu", ("linear: operands rounded to bf16",), cost_db=48.0)
     page = visit(report(result("odd_f32", arithmetic=use)))
     expect(page.locator("#outcome")).to_contain_text("npu costs accuracy: median 48 dB")
-    expect(page.locator("#detail")).to_contain_text("npu: linear: operands rounded to bf16")
-    expect(page.locator("#detail")).to_contain_text("48 dB more error than eager's")
+    expect(page.locator("#costs td")).to_have_text(["1", "48 dB", "48 dB"])
+    page.get_by_role("button", name="linear: operands rounded to bf16").click()
+    expect(page.locator("#detail h3")).to_be_in_viewport()
+    for text in ("Arithmetic npu", "operands rounded to bf16", "48 dB: 250 times as far"):
+        expect(page.locator("#detail")).to_contain_text(text)

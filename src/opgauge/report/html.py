@@ -10,27 +10,31 @@ import hashlib
 import html
 import json
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
 from itertools import zip_longest
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from opgauge.diagnosis.cause import causes
 from opgauge.files import atomic_write
-from opgauge.report.arithmetic_costs import costs_of_passes
+from opgauge.report.html_index import index
 from opgauge.report.json_file import plain
-from opgauge.report.resolution import resolution_of_passes
 from opgauge.report.summary import summarize
 from opgauge.report.text import printable, printable_lines
-from opgauge.report.topics import Topic, reason, topics
-from opgauge.results import Origin, Report, Result
+from opgauge.results import Report, Result
 
 BUDGET = 4_900_000  # bytes
 _FEWEST_CELLS = 32
-_STYLES = ("theme.css", "overview.css", "method.css")
-_SCRIPTS = ("dom.js", "model.js", "charts.js", "overview.js", "method.js", "main.js")
+_STYLES = ("theme.css", "overview.css", "matrix.css", "method.css", "charts.css")
+# They are joined into one module, so each sees the others' names. page/sections.js says how to add
+# a section; the page shows those in the order of their scripts.
+_SCRIPTS = (
+    *("dom.js", "words.js", "model.js", "search.js", "view.js", "sections.js", "scrolling.js"),
+    *("header.js", "filters.js", "links.js", "heat_map.js", "histogram.js", "method.js"),
+    *("hunt.js", "causes.js", "matrix.js", "list.js", "tables.js", "environment.js"),
+    "main.js",
+)
 _IN_INDEX = ("engine", "package", "method", "verdict")
 _SCREEN = os.terminal_size((140, 120))  # of the summary that stands in where scripts are off
 
@@ -47,7 +51,7 @@ def write_html(report: Report, path: str | os.PathLike[str], *, strict: bool = F
         "script": script,
         "script_hash": _digest(script),
         "summary": html.escape(summary),
-        "index": _json(_visible(plain(_index(report, strict)))),
+        "index": _json(_visible(plain(index(report, strict)))),
     }
     template = Template(_asset("page.html"))
     room = BUDGET - len(template.substitute(parts, details="").encode())
@@ -116,60 +120,3 @@ def _halve(profile: dict[str, Any]) -> None:
         pairs = list(zip_longest(rows[::2], rows[1::2], fillvalue=rows[-1]))
     profile["heat_map"] = ["".join(map(max, *pair)) for pair in pairs]
     profile["cell"][0 if tall else 1] *= 2
-
-
-class _Numbering(dict[Any, int]):
-    def __missing__(self, key: Hashable) -> int:
-        return self.setdefault(key, len(self))
-
-
-def _index(report: Report, strict: bool) -> dict[str, Any]:
-    engines, packages, subjects = _Numbering(), _Numbering(), _Numbering()
-    rows = [
-        [
-            engines[result.engine],
-            packages[result.package],
-            result.method,
-            result.verdict,
-            [subjects[topic, "" if topic.cause else reason(result)] for topic in topics(result)],
-            _tags(result, strict),
-            result.profile.peak if result.profile else None,
-        ]
-        for result in report.results
-    ]
-    return {
-        "passed": report.passed(strict=strict),
-        "shard": next((f"{s.number} of {s.count}" for s in report.shards if report.partial), None),
-        "gaps": report.gaps(),
-        "resolution": " ".join(resolution_of_passes(report.results)),
-        "costs": costs_of_passes(report.results),
-        "gone": report.gone,
-        "unmatched": report.unmatched,
-        "versions": report.versions,
-        "layers": report.layers,
-        "engines": [{"name": name, "facts": report.engines.get(name, {})} for name in engines],
-        "packages": [
-            {"name": name, **vars(report.packages.get(name, Origin(name, "")))} for name in packages
-        ],
-        "topics": [_topic(*subject) for subject in subjects],
-        "rows": rows,
-    }
-
-
-def _tags(result: Result, strict: bool) -> list[str]:
-    change = result.before.change if result.before else None
-    tags = {
-        "failing": result.fails(strict=strict),
-        "known": result.known,
-        "fixed": result.expected is not None and not result.expected.met,
-        "outgrown": result.outgrown is not None,
-        str(change): change is not None,
-    }
-    return [tag for tag, holds in tags.items() if holds]
-
-
-def _topic(topic: Topic, why: str) -> dict[str, str | None]:
-    """Failures without a cause are told apart by `why` they are known."""
-    cause = causes().get(topic.cause or "")
-    known = {"kind": cause.kind, "meaning": cause.meaning, "fix": cause.fix} if cause else {}
-    return {**topic._asdict(), "reason": why, **known}

@@ -22,9 +22,12 @@ function h(name, ...rest) {
   return fill(node, rest);
 }
 
+// The nearest index of a list with `length` items.
+const clamp = (at, length) => Math.max(0, Math.min(length - 1, at));
 const count = (n) => n.toLocaleString("en-US");
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
-const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.\n]/.test(text.at(-1)) ? "" : ".");
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const sentence = (text) => capital(text) + (/[.\n]/.test(text.at(-1)) ? "" : ".");
 
 // JSON has "nan", "inf" and "-inf" as strings.
 function number(value, digits = 3) {
@@ -51,3 +54,33 @@ function table(header, rows) {
 }
 
 const heading = (title, ...rest) => h(".heading", h("h2", title), rest);
+const hint = (...text) => h("span.quiet", text);
+
+// Pairs of a term and what it holds. Those that hold nothing are left out.
+const definitions = (pairs) =>
+  h("dl", pairs.filter((pair) => pair?.[1]).map(([term, text]) => [h("dt", term), h("dd", text)]));
+
+// "a, b, c and 2 more"
+function someOf(names, most = 3) {
+  const all = [...new Set(names)];
+  return all.slice(0, most).join(", ") + (all.length > most ? ` and ${all.length - most} more` : "");
+}
+
+// A page that is served over plain HTTP has no clipboard. There the text is shown, selected.
+function copyButton(label, textOf) {
+  const button = h("button.copy", { "aria-live": "polite" }, label);
+  button.addEventListener("click", async () => {
+    try {
+      await navigator.clipboard.writeText(textOf());
+      fill(button, "Copied");
+      setTimeout(() => fill(button, label), 2000);
+    } catch {
+      const field = h("input.to-copy", { readonly: "", value: textOf(), "aria-label": "Copy this" });
+      field.addEventListener("blur", () => setTimeout(() => field.remove(), 200)); // after a click lands
+      button.after(field);
+      field.focus();
+      field.select();
+    }
+  });
+  return button;
+}

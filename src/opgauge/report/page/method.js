@@ -1,91 +1,40 @@
-// The list of methods, and everything about the one that is open.
-
-const PAGE = 100; // list entries that are drawn at a time
-let listed = [];
-let drawn = 0;
-
-const openRow = () => listed.find((row) => row.key === view.method) ?? listed[0];
-
-function drawList() {
-  listed = filtered().filter(inScope);
-  drawn = 0;
-  const topic = report.topics.find(({ key }) => key === view.topic);
-  const parts = [topic?.title ?? view.topic, view.package, view.column].filter(Boolean);
-  const onclick = () => change(cleared(SCOPE));
-  fill(
-    byId("scope"),
-    h("h2", "Methods"),
-    h("span.quiet", { role: "status" }, plural(listed.length, "result")),
-    parts.length > 0 && h("button.scope", { onclick, title: "Show all methods" }, parts.join(" · "), h("i", "✕")),
-  );
-  fill(byId("list")).scrollTop = 0;
-  drawMethod();
-}
-
-function extendList(to) {
-  const peak = (row) => (typeof row.peak === "string" ? "∞" : row.peak != null && `${number(row.peak, 2)}×`);
-  const entry = (row) =>
-    h(
-      "button.entry",
-      { onclick: () => change({ method: row.key }), tabindex: -1 },
-      sign(row.verdict),
-      h("b", row.method),
-      h("span.peak", { title: "The largest error, in units of the bound" }, peak(row)),
-      h("span.where", [row.package.name, report.engines[1] && row.engine.name].filter(Boolean).join(" · ")),
-    );
-  byId("list").append(...listed.slice(drawn, to).map(entry));
-  drawn = byId("list").children.length;
-}
-
-function drawMethod() {
-  const [row, list] = [openRow(), byId("list")];
-  if (!row) return fill(byId("detail"), h("p.quiet", "No method matches."));
-  const at = listed.indexOf(row);
-  if (at >= drawn) extendList(at + PAGE);
-  for (const entry of list.querySelectorAll("[aria-current]")) {
-    entry.removeAttribute("aria-current");
-    entry.tabIndex = -1;
-  }
-  const entry = list.children[at];
-  entry.setAttribute("aria-current", true);
-  entry.tabIndex = 0;
-  const lowest = entry.offsetTop + entry.offsetHeight - list.clientHeight;
-  list.scrollTop = Math.min(Math.max(list.scrollTop, lowest), entry.offsetTop);
-  fill(byId("detail"), describe(row, row.details));
-}
+// Everything about one method.
 
 function describe(row, details) {
   const { profile, rule } = details;
-  const output = profile && `output ${profile.output}, ${profile.dtype}[${profile.shape.join(", ")}]`;
-  const facts = [row.package.name, row.engine.name, rule && `${rule} rule`, output];
+  const facts = [row.package.name, row.engine.name, rule && `${rule} rule`];
   const twins = rows.filter((r) => r.package === row.package && r.method === row.method && r !== row);
+  const tags = row.tags.filter((tag) => TAGS[tag] && tag !== "failing");
   const part = (title, ...content) => h("section", h("h4", title), content);
   return [
     h(
       "header",
-      h("h3", row.method),
+      h("h3", methodName(row)),
       h(`span.verdict.${row.verdict}`, sign(row.verdict), row.verdict),
-      row.tags.filter((tag) => tag !== "failing").map((tag) => badge(tag)),
+      tags.map((tag) => badge(tag)),
+      copyButton("Copy link", () => linkTo({ ...view, method: row.key })),
       h("p.quiet", facts.filter(Boolean).join(" · ")),
     ),
     explanation(row, details),
+    particulars(row, details),
     profile && part("Error over bound", yardstick(details), heatMap(profile), histogram(profile)),
     h(
       ".pair",
-      profile?.engine && profile.golden && part("Against precise", statistics(profile, details.accuracy)),
-      details.worst && part("Worst element", worstElement(details.worst)),
+      details.worst && part("Worst element", worstElement(row, details)),
+      profile?.engine && profile.golden && part("Accuracy: distance from precise", statistics(profile, details.accuracy)),
     ),
-    details.rerun && part("Rerun", command(details.rerun)),
-    twins.length > 0 && part("Under other engines", h(".twins", twins.map(twinLink))),
+    details.rerun && part("Rerun", command(details)),
+    twins.length > 0 && part("Under other engines", h(".twins", twins.map((twin) => linkToRow(twin, twin.engine.name)))),
   ];
 }
 
-function twinLink(row) {
+function linkToRow(row, text) {
   const scope = { ...cleared(FILTERS), package: row.package.name, column: row.engine.name, method: row.key };
-  return h("button.chip", { onclick: () => explore(scope) }, sign(row.verdict), row.engine.name);
+  return h("button.chip", { onclick: () => explore(scope) }, sign(row.verdict), text);
 }
 
-function explanation(row, { causes = [], allowed = [], candidates = [], details = [], ...more }) {
+// What is wrong, and why.
+function explanation(row, { causes = [], allowed = [], candidates = [], details = [], message }) {
   const fix = (finding) => report.topics.find((topic) => topic.cause === finding.id)?.fix;
   const deed = ({ node, text }) => (node ? ["In node ", h("b.id", node), `, it ${text}.`] : `It ${text}.`);
   const cause = (finding, kind) =>
@@ -94,28 +43,39 @@ function explanation(row, { causes = [], allowed = [], candidates = [], details 
       h("p", h("b.id", finding.id), h("span.kind", kind), deed(finding)),
       kind === finding.kind && fix(finding) && h("p", h("b", "Usual fix: "), fix(finding)),
     );
-  const line = (label, text) => text && h("p.said", h("b", `${label}: `), text);
-  const { message, note, fallback, expected, outgrown, before } = more;
+  const hunt = isHuntFinding(row) && triggerOf(row.details);
+  const remarks = details.slice(hunt ? hunt.rest : 0);
   const verbatim = row.verdict === "error" || row.verdict === "unsupported";
   return [
+    hunt && h(`.callout.${row.verdict}`, h("p.trigger", hunt.when), hunt.smallest && h("p", hunt.smallest)),
     causes.map((finding) => cause(finding, finding.kind)),
     allowed.map((finding) => cause(finding, "allowed")),
     candidates.length > 0 && h("p", "Each of these fits, and these methods can't tell them apart:"),
     candidates.map((fit) => h(".candidate", fit.map((finding) => cause(finding, "candidate")))),
-    verbatim
-      ? h("pre.message", [message, ...details].join("\n"))
-      : h("p.said", [message, ...details].filter(Boolean).map(sentence).join(" ")),
-    line("Inputs", inputsAndSizes(more)),
-    line("Resolution", resolution(more)),
-    more.arithmetic?.rules.map((rule) => line(`Arithmetic ${more.arithmetic.name}`, rule)),
-    line("Cost of the arithmetic", arithmeticCost(row, more)),
-    expected && line(expected.met ? "Known" : "Now passes", `${expected.reason} (${expected.place})`),
-    before?.change && line("In the baseline", [before.verdict ?? "absent", ...before.causes].join(", ")),
-    line("Larger than in the baseline", before?.growth),
-    line("Larger than expected", outgrown),
-    line("The engine notes", note),
-    line("Judged by the ratio rule", fallback),
+    verbatim && message && h("pre.message", message),
+    h("p.said", [!verbatim && message, ...remarks].filter(Boolean).map(sentence).join(" ")),
   ];
+}
+
+function particulars(row, details) {
+  const { profile, arithmetic, note, fallback, expected, outgrown, before } = details;
+  const unobvious = row.verdict === "differs" || row.verdict === "inconclusive";
+  const why = expected && `${expected.reason} (${expected.place})`;
+  return definitions([
+    unobvious && [capital(row.verdict), MEANINGS[row.verdict]],
+    expected && [expected.met ? "Known" : "Now passes", why],
+    row.tags.includes("known") && [expected ? "" : "Known", hint(MEANINGS.known)],
+    ["Inputs", inputsAndSizes(details)],
+    profile && [`Output ${profile.output}`, `${profile.dtype}[${profile.shape.join(", ")}]`],
+    ["Resolution", resolution(details)],
+    arithmetic && [`Arithmetic ${arithmetic.name}`, arithmetic.rules.join("\n")],
+    ["Its cost", arithmeticCost(row, details)],
+    before?.change && ["In the baseline", [before.verdict ?? "absent", ...before.causes].join(", ")],
+    ["Larger than in the baseline", before?.growth],
+    ["Larger than expected", outgrown],
+    ["The engine notes", note],
+    ["Judged by the ratio rule", fallback],
+  ]);
 }
 
 function inputsAndSizes({ inputs = [], sizes = {} }) {
@@ -133,12 +93,19 @@ function resolution({ resolution: share }) {
 function arithmeticCost(row, { arithmetic }) {
   if (!arithmetic || row.verdict !== "pass") return null;
   if (!arithmetic.followed) return "none. The engine computes this method as recorded.";
-  return arithmetic.cost_db != null && `${number(arithmetic.cost_db)} dB more error than eager's.`;
+  if (arithmetic.cost_db == null) return null;
+  const times = number(10 ** (arithmetic.cost_db / 20), 2);
+  return `${number(arithmetic.cost_db)} dB: ${times} times as far from precise as golden is.`;
 }
 
-function yardstick({ rule, allowed }) {
-  if (rule === "ratio") return h("p.quiet", "Under the ratio rule, the bound is its limit on the largest error.");
-  return allowed && h("p.quiet", "Measured from the recorded arithmetic, without the allowed cause.");
+function yardstick({ rule, allowed, profile }) {
+  const notes = [
+    isInteger(profile)
+      ? "The outputs are integers, so half a code is added to the bound. Where they must be equal, one code off counts as 2."
+      : rule === "ratio" && "Under the ratio rule, the bound is its limit on the largest error.",
+    allowed && "Measured from the recorded arithmetic, without the allowed cause.",
+  ];
+  return h("p.quiet", notes.filter(Boolean).join(" "));
 }
 
 function statistics({ engine, golden }, accuracy) {
@@ -149,7 +116,7 @@ function statistics({ engine, golden }, accuracy) {
   };
   return [
     table(
-      ["", "Engine", "Eager", "Ratio"],
+      ["", "Engine", "Golden", "Ratio"],
       [
         ...Object.keys(names).map((key) => [names[key], number(engine[key]), number(golden[key]), times(key)]),
         ["Not finite", count(engine.not_finite), count(golden.not_finite), ""],
@@ -159,24 +126,42 @@ function statistics({ engine, golden }, accuracy) {
   ];
 }
 
-function worstElement(worst) {
-  const names = { engine: "Engine", reference: "Reference", allowance: "Bound", golden: "Eager", precise: "Precise" };
-  const value = (key) => (key === "allowance" ? `± ${number(worst[key])}` : number(worst[key], 9));
-  const lines = Object.keys(names).map((key) => worst[key] != null && [names[key], value(key)]);
-  const inputs = worst.inputs.map((x, n) => [worst.inputs.length > 1 ? `Input ${n}` : "Input", number(x, 9)]);
-  return [table(["", `at [${worst.index.join(", ")}]`], [...inputs, ...lines]), h("p.quiet", `In ${worst.output}.`)];
+// The bound rule expects the reference. The ratio rule expects golden's integers, and precise's floats.
+function expectedName({ worst, profile }) {
+  if (worst.reference != null) return "reference";
+  return worst.precise == null || isInteger(profile) ? "golden" : "precise";
 }
 
-function command(text) {
-  const code = h("code", text.split(/(?<= )(?=--)/).map((part) => h("span", part))); // wraps between options
-  async function copy({ currentTarget: button }) {
-    getSelection().selectAllChildren(code);
-    try {
-      await navigator.clipboard.writeText(text);
-      fill(button, "Copied");
-    } catch {
-      fill(button, "Selected"); // there is no clipboard on a page served over plain HTTP
-    }
-  }
-  return h(".command", code, h("button", { onclick: copy }, "Copy"));
+function worstElement(row, details) {
+  const { worst } = details;
+  const expected = expectedName(details);
+  const sources = {
+    reference: "the graph in float64",
+    golden: row.package.versions.torch ? "eager PyTorch" : "as stored",
+    precise: "no activation quantized",
+  };
+  const inputs = worst.inputs.map((x, n) => [worst.inputs.length > 1 ? `Input ${n}` : "Input", number(x, 9)]);
+  const difference = Number(worst.engine) - Number(worst[expected]);
+  const others = ["golden", "precise"].filter((name) => name !== expected && worst[name] != null);
+  const lines = [
+    ...inputs,
+    [h("b", "Engine"), h("b", number(worst.engine, 9))],
+    [[h("b", "Expected"), ` (${expected})`], h("b", number(worst[expected], 9))],
+    Number.isFinite(difference) && ["Difference", number(difference)],
+    worst.allowance != null && ["Bound", worst.allowance === 0 ? "must be equal" : `± ${number(worst.allowance)}`],
+    ...others.map((name) => [`${capital(name)} (${sources[name]})`, number(worst[name], 9)]),
+  ];
+  const aside = others.length ? `; ${others.join(" and ")} ${others[1] ? "are" : "is"} only for comparison` : "";
+  return [
+    table(["", `at [${worst.index.join(", ")}]`], lines),
+    h("p.quiet", `In ${worst.output}. The engine is held to ${expected === "reference" ? "the " : ""}${expected}, ${sources[expected]}${aside}.`),
+  ];
+}
+
+function command({ rerun, saved }) {
+  const code = h("code", rerun.split(/(?<= )(?=--)/).map((part) => h("span", part))); // wraps between options
+  return [
+    h(".command", code, copyButton("Copy", () => rerun)),
+    saved && h("p.quiet", `The hunt saved this case as ${saved}. Send that file along with the command.`),
+  ];
 }
