@@ -10,6 +10,7 @@ from opgauge.catalog import ops, schemes
 from opgauge.engines import engines
 from opgauge.engines.helpers.operations import short_op_name
 from opgauge.package import Package
+from opgauge.package.codecs import formats_by_scheme
 from opgauge.package.dtypes import METHOD_DTYPES
 from opgauge.record.planner import Planner
 from opgauge.record.selection import Selection
@@ -59,7 +60,12 @@ def _nodes():
 def _ops():
     jobs, rows = _jobs(), []
     for name, op in sorted(ops().items()):
-        under = ", ".join(f"`{j.scheme}` {j.methods}" for j in jobs if j.op == name and j.methods)
+        own = [job for job in jobs if job.op == name and job.methods]
+        encoded = [job.methods for job in own if job.scheme in formats_by_scheme()]
+        under = ", ".join(
+            f"`{j.scheme}` {j.methods}" for j in own if j.scheme not in formats_by_scheme()
+        )
+        under += f", each weight format {min(encoded)} to {max(encoded)}" if encoded else ""
         rows.append([f"`{name}`", op.description, " ".join(op.dtypes), under])
     return _table(["Op", "What it computes", "Dtypes", "Methods under each scheme"], rows)
 

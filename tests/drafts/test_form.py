@@ -107,12 +107,13 @@ def test_a_draft_has_the_form_of_a_recorded_method(op, scheme, catalog):
 
 @pytest.mark.parametrize("scheme", drafts.schemes())
 def test_a_quantized_linear_is_close_to_its_operands_and_can_be_stored(scheme, tmp_path):
-    x, weight, bias = (RNG.standard_normal(shape) for shape in ((3, 128), (5, 128), 5))
+    x, weight, bias = (RNG.standard_normal(shape) for shape in ((3, 256), (5, 256), 5))
     made = draft("linear", scheme, "f32", x, weight, bias)
     write_package(tmp_path / "made.ptn", [made.method], {})
     (y,) = HONEST["lanes"].load(Package(tmp_path / "made.ptn").method("case_f32"))(*made.inputs)
     exact = x @ weight.T + bias
-    assert np.linalg.norm(y - exact) < (0.2 if "4" in scheme else 0.02) * np.linalg.norm(exact)
+    most = 0.02 if "4" not in scheme and not scheme.startswith(("gguf", "fp8", "mxfp")) else 0.2
+    assert np.linalg.norm(y - exact) < (0.5 if "q2" in scheme else most) * np.linalg.norm(exact)
 
 
 def test_codes_and_grids_are_taken_as_given():

@@ -10,8 +10,8 @@ FOLDER = Path(__file__).parents[3] / "shared/data/upstream"
 
 
 @pytest.mark.skipif(not FOLDER.is_dir(), reason="ExecuTorch's sample packages are not here")
-@pytest.mark.parametrize("pattern", ["*_float.ptn", "*_int4wo_*.ptn"])
-def test_every_float_or_int4_method_has_the_bound_rule(pattern):
+@pytest.mark.parametrize("pattern", ["*_float.ptn", "*_int4wo_*.ptn", "*_gguf_*.ptn"])
+def test_every_method_has_the_bound_rule(pattern):
     paths = sorted(FOLDER.glob(pattern))
     assert paths
     for path in paths:

@@ -9,11 +9,13 @@ from opgauge.arithmetics import facts
 from opgauge.arithmetics.entries import flag, not_a, one_or_more, unknown, word
 from opgauge.arithmetics.facts import Facts
 from opgauge.arithmetics.roundings import format_name
+from opgauge.package.codecs import formats_by_scheme
 
 DTYPES = ("f32", "f16", "bf16", "f64", "e4m3", "e5m2")
 _SCHEMES = (
     *("float", "int8", "w8a32", "int8wo", "int4wo", "int4wo_g32", "int4wo_g128"),
-    *("8da4w", "8da4w_g32", "8da4w_g128"),
+    *("8da4w", "8da4w_g32", "8da4w_g128", "int4wo_asym", "int4wo_asym_g32", "onnx_dynamic"),
+    *("gguf", "fp8", "fp8_e4m3", "fp8_e5m2", *formats_by_scheme()),
 )
 _SCHEME = re.compile(r"(int[1-8]wo|8da[1-8]w)(_g[1-9]\d{0,5})?")
 _NUMBER = r"(-?\d{1,12})"
@@ -115,8 +117,8 @@ class Condition:
     def holds(self, node: Facts) -> bool:
         if self.key == "ops":
             return not node.ops.isdisjoint(self.options)
-        if self.key == "schemes":  # "int4wo" stands for any size of group
-            return node.scheme in self.options or node.scheme.partition("_g")[0] in self.options
+        if self.key == "schemes":  # "int4wo" stands for any size of group, and "gguf" for any type
+            return any(f"{node.scheme}_".startswith(f"{option}_") for option in self.options)
         if self.key == "dtypes":
             return node.dtype in self.options
         if self.key == "has_bias":

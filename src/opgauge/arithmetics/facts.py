@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from opgauge.package import Method, Ref
+from opgauge.package import EncodedWeight, Method, PackedWeight, Ref
 from opgauge.reference.formula import formulas
 from opgauge.reference.planning import ComputedWeight, Step
-from opgauge.reference.stored import DEQUANTIZE_PER_TENSOR
+from opgauge.reference.stored import DEQUANTIZE_AFFINE, DEQUANTIZE_PER_TENSOR
 from opgauge.reference.weights import Weight
 
 SIZES = ("M", "N", "K", "rank", "axis", "kernel", "stride", "groups", "channels", "filters")
@@ -55,7 +55,13 @@ class FactFinder:
         self._stored: set[str] = set()
         self._coded: set[str] = set()
         self._reads = {node.name: set(node.refs()) for node in method.graph.nodes}
+        self._per_tensor: set[str] = set()  # the weights that torchao decodes with one scale
         for node in method.graph.nodes:
+            if node.op == DEQUANTIZE_AFFINE and isinstance(scale := node.args.get("scale"), Ref):
+                constant = method.constants.get(scale.name)
+                self._per_tensor.update(
+                    node.defines() if constant and not constant.spec.shape else ()
+                )
             if node.op == DEQUANTIZE_PER_TENSOR:
                 is_stored = not self._reads[node.name].isdisjoint(method.constants)
                 (self._stored if is_stored else self._coded).update(node.defines())
@@ -82,11 +88,17 @@ class FactFinder:
             return "int8"
         if reads & self._stored:
             return "w8a32"
-        weight = next((a.packed for a in step.arguments.values() if isinstance(a, Weight)), None)
-        if weight is None:
+        weight = next((a.data for a in step.arguments.values() if isinstance(a, Weight)), None)
+        if isinstance(weight, EncodedWeight):
+            return weight.format.scheme
+        if not isinstance(weight, PackedWeight):
             return "float"
+        if reads & self._per_tensor:
+            return "onnx_dynamic"
         by_channel = weight.bits == 8 and weight.group_size == weight.shape[1]
         groups = "" if by_channel else f"_g{weight.group_size}"
+        if weight.zero_points is not None and weight.zero_points.any() and not by_channel:
+            groups = f"_asym{groups}"
         is_dynamic = step.arguments.get("quantizer") is not None
         return f"8da{weight.bits}w{groups}" if is_dynamic else f"int{weight.bits}wo{groups}"
 

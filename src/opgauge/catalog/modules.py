@@ -34,6 +34,17 @@ class Rope(torch.nn.Module):
         return turned
 
 
+def is_weighted_layer(module: torch.nn.Module) -> bool:
+    """Whether a weight-only scheme quantizes it."""
+    # MultiheadAttention reads the weight of this kind of linear without calling it.
+    unused = isinstance(module, torch.nn.modules.linear.NonDynamicallyQuantizableLinear)
+    return isinstance(module, torch.nn.Linear | torch.nn.Embedding) and not unused
+
+
+def weighted_layers(model: torch.nn.Module) -> list[Any]:
+    return list(filter(is_weighted_layer, model.modules()))
+
+
 def parameter(array: Array, dtype: DType) -> torch.nn.Parameter:
     return torch.nn.Parameter(to_torch(array.astype(dtype)), requires_grad=False)
 

@@ -7,6 +7,7 @@ from opgauge.catalog.sources import installed
 from opgauge.catalog.types import Op, Scheme
 from opgauge.discovery import declared
 from opgauge.errors import UsageError
+from opgauge.package.codecs import formats_by_scheme
 
 
 @cache
@@ -16,7 +17,9 @@ def own_ops() -> tuple[Op, ...]:
 
 @cache
 def own_schemes() -> tuple[Scheme, ...]:
-    return tuple(declared("opgauge.catalog.quantizers", "SCHEMES"))
+    """The many that store a weight format come last."""
+    found = declared("opgauge.catalog.quantizers", "SCHEMES")
+    return tuple(sorted(found, key=lambda scheme: scheme.name in formats_by_scheme()))
 
 
 def with_schemes(added: Iterable[Scheme]) -> dict[str, Scheme]:

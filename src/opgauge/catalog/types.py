@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from opgauge.package import EncodedWeight
 from opgauge.package.dtypes import METHOD_DTYPES, Array, DType
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class Case:
     schemes: tuple[str, ...] = ("*",)  # globs, for a probe that means something under only some
     not_under: tuple[str, ...] = ()  # schemes under which it means nothing
     captured: str | None = None  # the class of the layer, if it was taken from a real model
+    dynamic: bool = False  # whether its calls differ in shape; see `Example`
 
     @classmethod
     def of(cls, name: str, model: Callable[..., Any], *samples: Any, **fields: Any) -> Case:
@@ -114,7 +116,7 @@ class Scheme:
         """
         return model
 
-    def weights(self, quantized: torch.nn.Module) -> Mapping[str, QuantizedWeight]:
+    def weights(self, quantized: torch.nn.Module) -> Mapping[str, QuantizedWeight | EncodedWeight]:
         """The weights to store packed, by parameter name."""
         return {}
 

@@ -171,7 +171,7 @@ def _origin(package: Package) -> Origin:
     noted = package.provenance or {}
     listed = noted.get("versions")
     versions = {k: str(v) for k, v in listed.items()} if isinstance(listed, dict) else {}
-    for scheme in (noted.get("scheme"), *(known.name for known in own_schemes())):
+    for scheme in (noted.get("scheme"), *sorted((s.name for s in own_schemes()), key=len)[::-1]):
         if isinstance(scheme, str) and package.name.endswith(f"_{scheme}"):
             return Origin(package.name.removesuffix(f"_{scheme}"), scheme, versions)
     return Origin(package.name, "", versions)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from opgauge.record import Recording
 
 _MOST_PACKAGES, _MOST_OPS, _MOST_NOTES, _MOST_UNFIT = 16, 40, 12, 6
+_MOST_COLUMNS = 10
 _WIDTH = 100
 
 
@@ -45,13 +46,26 @@ def recordings(made: Sequence[Recording], each: bool) -> Iterator[Line | str]:
 
 
 def _methods_by_op(written: Sequence[Recording]) -> Iterator[Line | str]:
+    from opgauge.package.codecs import formats_by_scheme
+
     methods = {(r.op, r.scheme): r.methods for r in written}
     ops, schemes = (list(dict.fromkeys(names)) for names in zip(*methods, strict=True))
-    if len(ops) <= _MOST_OPS:
-        rows = [[op, *(methods.get((op, scheme), ".") for scheme in schemes)] for op in ops]
-        header, *body = table([["methods", *schemes], *rows])
-        yield Line(header, "bold")
-        yield from body
+    if len(ops) > _MOST_OPS:
+        return
+    # The weight formats are many, and fit few ops. They get a table that is turned around.
+    turned = [scheme for scheme in schemes if scheme in formats_by_scheme()]
+    turned = turned if len(schemes) > _MOST_COLUMNS else []
+    columns = [scheme for scheme in schemes if scheme not in turned]
+    for across, down, cells in (
+        (columns, ops, methods),
+        (ops, turned, {(scheme, op): count for (op, scheme), count in methods.items()}),
+    ):
+        across = [name for name in across if any((other, name) in cells for other in down)]
+        if across:
+            rows = [[first, *(cells.get((first, name), ".") for name in across)] for first in down]
+            header, *body = table([["methods", *across], *rows])
+            yield Line(header, "bold")
+            yield from body
 
 
 def _unfit(made: Sequence[Recording]) -> list[str]:

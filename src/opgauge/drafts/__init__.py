@@ -36,7 +36,8 @@ def draft(
 ) -> Draft:
     """The method `<name>_<dtype>` of the package `<op>_<scheme>`, with the inputs of one call.
 
-    Float arrays are cast to `dtype`. A weight is an array, which the scheme quantizes, or `Codes`.
+    Float arrays are cast to `dtype`. A weight is an array, which the scheme quantizes, or `Codes`,
+    or under the scheme of a weight format an `EncodedWeight`.
     Under static int8, `grids` has the scale and zero point of each input and then of the output;
     those that it leaves out are calibrated on this call.
     """

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from opgauge.numerics.value import Grid
-from opgauge.package import Constant, Graph, Method, Node, Output, Ref, TensorSpec
+from opgauge.package import Constant, EncodedWeight, Graph, Method, Node, Output, Ref, TensorSpec
 from opgauge.package.dtypes import METHOD_DTYPES, Array, DType
 from opgauge.package.graph import ConstantKind
 
@@ -42,7 +42,7 @@ class Codes(NamedTuple):
     scales: Array  # one for each group, channel or tensor, as the scheme has them
 
 
-Weight: TypeAlias = Array | Codes
+Weight: TypeAlias = Array | Codes | EncodedWeight
 
 
 def shape_of(weight: Weight) -> tuple[int, ...]:
@@ -63,6 +63,7 @@ class DraftScheme:
     width_step: int = 1  # the last axis of a matrix of weights is a multiple of this
     least_width: int = 0
     calibrated: bool = False  # whether its activations have grids
+    shortlisted: bool = False  # one of the many that differ in how a weight is stored
 
     def takes(self, op: str) -> bool:
         return self.ops is None or op in self.ops
@@ -72,7 +73,7 @@ class DraftScheme:
         return x
 
     def weight(self, d: "Drafter", weight: Weight, name: str = "weight") -> Ref:
-        if isinstance(weight, Codes):
+        if not isinstance(weight, np.ndarray):
             raise TypeError(f"the scheme {self.name} takes no codes")
         return d.constant(name, d.cast(weight))
 

@@ -8,7 +8,7 @@ import torch
 from opgauge.engines.helpers.options import flag
 from opgauge.engines.helpers.torch_vetting import vet
 from opgauge.engines.protocol import Kernel
-from opgauge.engines.torch_ops import call, tensor
+from opgauge.engines.torch_ops import call, constant_tensor
 from opgauge.engines.torch_weight_only import weight_only_kernel
 from opgauge.errors import Unsupported, UsageError
 from opgauge.package import Method, Node
@@ -55,7 +55,7 @@ class TorchEngine:
     def _buffer(self, method: Method, name: str) -> torch.Tensor:
         key = method.zeroed_buffers.get(name) or method.constants[name].key
         if key not in self._state and name in method.constants:
-            self._state[key] = tensor(method.constant(name)).to(self._device)
+            self._state[key] = constant_tensor(method, name).to(self._device)
         elif key not in self._state:
             spec: Any = method.graph.specs[name]
             self._state[key] = torch.zeros(spec.shape, dtype=torch_dtype(spec.dtype)).to(
@@ -80,7 +80,7 @@ class TorchEngine:
         # One method may only read a buffer that another writes.
         buffers = [n for n, c in method.constants.items() if c.mutated or c.kind.name == "BUFFER"]
         buffers += method.zeroed_buffers
-        fixed = {n: tensor(method.constant(n)) for n in method.constants if n not in buffers}
+        fixed = {n: constant_tensor(method, n) for n in method.constants if n not in buffers}
         fixed = {name: value.to(self._device) for name, value in fixed.items()}
         vetted: set[object] = set()
 

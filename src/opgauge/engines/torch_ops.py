@@ -12,7 +12,7 @@ import torch
 
 from opgauge.errors import Unsupported
 from opgauge.native_ops import NATIVE_OPS
-from opgauge.package import Graph, Node, PackedWeight, Ref
+from opgauge.package import Graph, Method, Node, PackedWeight, Ref
 from opgauge.package.dtypes import Array
 from opgauge.torch_bridge import to_torch, torch_dtype
 
@@ -115,6 +115,12 @@ def call(node: Node, values: dict[str, Any], device: str = "cpu") -> None:
             values.update(zip(output.elements, result, strict=True))
         else:
             values[output.name] = result
+
+
+def constant_tensor(method: Method, name: str) -> torch.Tensor:
+    if (encoded := method.encoded(name)) is None:
+        return tensor(method.constant(name))
+    return to_torch(encoded.decode(np.float32)).to(torch_dtype(method.decoded_dtype(name)))
 
 
 def tensor(constant: Array | PackedWeight) -> torch.Tensor:

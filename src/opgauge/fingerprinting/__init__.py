@@ -56,7 +56,8 @@ def select(
 ) -> list[Subject]:
     """Linears come first, since what they show helps with the others."""
     known = sorted(families(), key=lambda op: (op != "linear", op))
-    names = choose("op", ops, known), choose("scheme", schemes, list(drafts.schemes()))
+    usual = [name for name, scheme in drafts.schemes().items() if not scheme.shortlisted]
+    names = choose("op", ops, known), choose("scheme", schemes or usual, list(drafts.schemes()))
     wanted = choose("dtype", dtypes, list(METHOD_DTYPES))
     subjects = [
         Subject(op, scheme, dtype)

@@ -13,12 +13,17 @@ from opgauge.package.dtypes import Array
 _STEPS_OF_AN_INPUT, _TYPICAL_OUTPUT = 30, 50  # under static int8
 
 
+def takes_floats(subject: Subject) -> bool:
+    """Whether its scheme chooses the codes and scales by itself."""
+    return schemes()[subject.scheme].shortlisted
+
+
 def weights(
     subject: Subject, data: ProbeData, shape: tuple[int, ...], size: float = 1
 ) -> Array | Codes:
     """Codes and scales are chosen apart, so that half the channels decode exactly in any format."""
     n, k = shape[0], math.prod(shape[1:])
-    if subject.scheme == "float" or data.style is Style.RANDOM:
+    if subject.scheme == "float" or data.style is Style.RANDOM or takes_floats(subject):
         return (data.channels(n, k) * size).reshape(shape)
     group = schemes()[subject.scheme].width_step
     top, groups = (7, k // group) if group > 1 else (127, 1)

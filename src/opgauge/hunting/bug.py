@@ -6,6 +6,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from opgauge import drafts
 from opgauge.hunting.conditions import Condition
 from opgauge.hunting.inquiry import Inquiry
 from opgauge.hunting.parameters import Parameter
@@ -131,6 +132,13 @@ def _find_extent(bug: Bug, inquiry: Inquiry, failures: Sequence[Tried]) -> None:
     """Takes the failures to each other scheme and dtype."""
     own = bug.smallest.case
     for scheme, dtype in own.domain.flavours:
+        # There are many weight formats, so each of the others is tried in one dtype.
+        if (
+            drafts.schemes()[scheme].shortlisted
+            and scheme != own["scheme"]
+            and dtype != own["dtype"]
+        ):
+            continue
         moved = (t.case.changed({"scheme": scheme, "dtype": dtype}) for t in failures)
         cases = [case for case in moved if case and bug.reaches(case)]
         if (scheme, dtype) == own.flavour:

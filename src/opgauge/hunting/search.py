@@ -17,6 +17,7 @@ from opgauge.results import Tally
 # Batches start small, so that a short hunt gets to every op, and double up to the second number.
 _BATCHES, _LAUNCHED_BATCHES = (2, 16), (8, 64)
 _PATIENCE = 24  # declined trials, after which an op that has not run gets ever fewer
+_FORMATS_AT_ONCE = 4  # in a round, for each op
 
 
 class Track:
@@ -61,6 +62,7 @@ class Track:
 class Search:
     def __init__(self, tester: Tester, domains: Sequence[Domain], seed: int) -> None:
         self.tracks = [Track(d, scheme, seed) for d in domains for scheme in d.parameters]
+        self._shortlisted = [t for t in self.tracks if drafts.schemes()[t.scheme].shortlisted]
         self._batches = _LAUNCHED_BATCHES if tester.runner.likes_batches else _BATCHES
 
     def rounds(self) -> Iterator[list[tuple[Track, int]]]:
@@ -73,9 +75,23 @@ class Search:
 
     def _share(self, track: Track, size: int, number: int) -> int:
         """Float has the most that can go wrong. What the engine keeps declining skips rounds."""
-        if track.steering.has_run or not any(other.steering.has_run for other in self.tracks):
+        is_hopeful = track.steering.has_run or not any(t.steering.has_run for t in self.tracks)
+        if track in self._shortlisted:
+            return size * self._has_its_turn(track, number, is_hopeful)
+        if is_hopeful:
             if track.scheme == "float":
                 return size * min(len(track.domain.parameters), 3)
             # Large groups are slow, and mostly take the code that small ones do.
             return size // 2 if drafts.schemes()[track.scheme].width_step > 32 else size
         return size * (number % (1 + track.trials // _PATIENCE) == 0)
+
+    def _has_its_turn(self, track: Track, number: int, is_hopeful: bool) -> bool:
+        """The many weight formats take turns, or together they would crowd out all else."""
+        peers = [
+            other
+            for other in self._shortlisted
+            if other.domain is track.domain and other.steering.has_run == track.steering.has_run
+        ]
+        period = -(-len(peers) // _FORMATS_AT_ONCE)
+        period *= 1 if is_hopeful else 1 + 4 * track.trials // _PATIENCE
+        return number % period == peers.index(track) % period

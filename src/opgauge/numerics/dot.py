@@ -26,10 +26,21 @@ class Weights:
     codes: Array | None = None  # as `value.center`, less their zero points
     scales: Array | None = None  # [..., N, groups]
     offset: float = 0  # the most by which a stored, unsigned code exceeds its value
+    minimums: Array | None = None  # as `scales`: what each group adds to its scaled codes
+    full_group: int | None = None  # the size of a group, where the last may be smaller
 
     @property
     def group_size(self) -> int:
+        if self.full_group is not None:
+            return self.full_group
         return self.value.shape[-1] // (1 if self.scales is None else self.scales.shape[-1])
+
+    @property
+    def group_offsets(self) -> Array:
+        """For each group, the size of what a kernel may add to its scaled, unsigned codes."""
+        assert self.scales is not None
+        offsets: Array = self.offset * np.abs(self.scales)
+        return offsets if self.minimums is None else offsets + np.abs(self.minimums)
 
     @cached_property
     def magnitudes(self) -> Array:
@@ -49,16 +60,21 @@ class Weights:
 
     def map(self, rearrange: Any) -> "Weights":
         """`rearrange` may change the axes before the last."""
-        codes, scales = (None if a is None else rearrange(a) for a in (self.codes, self.scales))
-        return Weights(self.value.map(rearrange), codes, scales, self.offset)
+        parts = self.codes, self.scales, self.minimums
+        codes, scales, minimums = (None if a is None else rearrange(a) for a in parts)
+        value = self.value.map(rearrange)
+        return replace(self, value=value, codes=codes, scales=scales, minimums=minimums)
 
     def as_values(self) -> Value:
         """Each by itself. A kernel may scale the stored code and its offset, and then subtract."""
         value = replace(self.value, pending=self.codes is not None)
         if self.codes is None or self.scales is None or value.rough:
             return value
-        sizes = (np.abs(self.codes) + self.offset) * np.abs(self.scales).repeat(self.group_size, -1)
-        return value.widened(2 * value.unit * sizes)
+        scales, offsets = (
+            each.repeat(self.group_size, -1)[..., : value.shape[-1]]
+            for each in (self.scales, self.group_offsets)
+        )
+        return value.widened(2 * value.unit * (np.abs(self.codes * scales) + offsets))
 
 
 @dataclass(eq=False)
@@ -156,8 +172,8 @@ def _integer_variance(terms: Terms, reach: Array) -> Array:
         # SIMD lanes hold parts of a group, so here too one sign's terms may come together.
         grouped = in_blocks(terms.x, w.group_size)
         one_sign = (np.abs(grouped).sum(-1) + np.abs(grouped.sum(-1))) / 2
-        offsets = offsets + w.offset * times(one_sign, np.abs(w.scales))
-    variance: Array = 3 * (terms.count // w.group_size) * (reach + offsets) ** 2
+        offsets = offsets + times(one_sign, w.group_offsets)
+    variance: Array = 3 * -(-terms.count // w.group_size) * (reach + offsets) ** 2
     return variance
 
 

@@ -1,5 +1,6 @@
 """Read and write `.ptn` packages. Knows no op, and never imports torch."""
 
+from opgauge.package.encoding.weight import EncodedWeight
 from opgauge.package.graph import (
     AffineGroup,
     Codec,
@@ -23,6 +24,7 @@ __all__ = [
     "Codec",
     "Constant",
     "Dim",
+    "EncodedWeight",
     "Graph",
     "Method",
     "Node",

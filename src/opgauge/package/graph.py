@@ -10,7 +10,9 @@ from functools import cached_property
 from typing import Any
 
 from opgauge.errors import PackageError, Unsupported
-from opgauge.package.dtypes import Array, DType, describe
+from opgauge.package.codecs import formats
+from opgauge.package.dtypes import F32, Array, DType, describe, is_float
+from opgauge.package.encoding.weight import EncodedWeight
 from opgauge.package.packed import PackedWeight
 
 
@@ -43,7 +45,7 @@ class AffineGroup:
 
 @dataclass(frozen=True)
 class Codec:
-    """Marks a tensor as packed by a named codec, such as `gguf:q4k`."""
+    """Marks a tensor as packed by a named codec, such as `gguf:q4_k`."""
 
     name: str
 
@@ -173,12 +175,13 @@ class Method:
         return bool(self.zeroed_buffers) or any(c.mutated for c in self.constants.values())
 
     def constant(self, name: str) -> Array | PackedWeight:
-        """The read-only data of the constant called `name` in the graph."""
+        """The read-only data of the constant called `name` in the graph.
+
+        Raises Unsupported for one that a codec has packed, so that an engine which knows no such
+        weights declines them. One that does asks `encoded` first.
+        """
         spec, stored = self.constants[name].spec, self._stored(self.constants[name].key)
-        where = f"constant {name!r} of method {self.name!r}"
-        shape = tuple(size for size in spec.shape if isinstance(size, int))
-        if len(shape) != len(spec.shape):
-            raise PackageError(f"{where} has a dynamic shape")
+        where, shape = self._where(name), self._shape(name)
         if isinstance(spec.quant, Codec):
             raise Unsupported(f"weights packed as {spec.quant.name}")
         if spec.quant is not None:
@@ -189,6 +192,37 @@ class Method:
         order = spec.dim_order or range(len(shape))
         inverse = sorted(range(len(shape)), key=order.__getitem__)
         return stored.reshape([shape[axis] for axis in order]).transpose(inverse)
+
+    def encoded(self, name: str) -> EncodedWeight | None:
+        """The constant called `name`, if a codec has packed it. Raises for an unknown codec."""
+        constant = self.constants.get(name)
+        if constant is None or not isinstance(codec := constant.spec.quant, Codec):
+            return None
+        if codec.name not in formats():
+            raise Unsupported(f"weights packed as {codec.name}")
+        shape = self._shape(name)
+        if len(shape) != 2 or not all(shape):
+            raise Unsupported(f"weights packed as {codec.name} that are empty, or not a matrix")
+        try:
+            return formats()[codec.name].weight(self._stored(constant.key), (shape[0], shape[1]))
+        except ValueError as error:
+            raise PackageError(f"{self._where(name)}: {error}") from error
+
+    def decoded_dtype(self, name: str) -> DType:
+        """What a codec's weight is decoded to, which is the dtype of the op that reads it."""
+        readers = (node for node in self.graph.nodes if name in node.refs())
+        results = (self.graph.specs.get(result) for node in readers for result in node.defines())
+        return next((spec.dtype for spec in results if spec and is_float(spec.dtype)), F32)
+
+    def _where(self, name: str) -> str:
+        return f"constant {name!r} of method {self.name!r}"
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        declared = self.constants[name].spec.shape
+        shape = tuple(size for size in declared if isinstance(size, int))
+        if len(shape) != len(declared):
+            raise PackageError(f"{self._where(name)} has a dynamic shape")
+        return shape
 
     def _stored(self, key: str) -> Array:
         if key not in self.data:

@@ -33,8 +33,8 @@ def validate_method(method: Method, package_bytes: int) -> None:
             raise PackageError(
                 f"method {method.name!r} needs the missing constant {constant.key!r}"
             )
-        with contextlib.suppress(Unsupported):  # packed by a codec
-            method.constant(name)
+        with contextlib.suppress(Unsupported):  # packed by a codec that is not known
+            method.encoded(name) or method.constant(name)
 
 
 def validate_call(method: Method, call: Call) -> None:

@@ -9,7 +9,18 @@ import torch
 from opgauge.catalog.types import QuantizedWeight
 from opgauge.errors import OpgaugeError
 from opgauge.native_ops import stored_name
-from opgauge.package import AffineGroup, Constant, Graph, Method, Node, Output, Ref, TensorSpec
+from opgauge.package import (
+    AffineGroup,
+    Codec,
+    Constant,
+    EncodedWeight,
+    Graph,
+    Method,
+    Node,
+    Output,
+    Ref,
+    TensorSpec,
+)
 from opgauge.package.dtypes import Array, DType
 from opgauge.package.graph import ConstantKind, OutputKind
 from opgauge.package.packed import pack_nibbles
@@ -111,6 +122,10 @@ class GraphBuilder:
             self.add_constant(f"{path}_zero_points", weight.zero_points, ConstantKind.PARAMETER),
         ]
         return name
+
+    def add_encoded(self, path: str, weight: EncodedWeight) -> str:
+        spec = TensorSpec(weight.data.dtype, weight.shape, quant=Codec(weight.codec))
+        return self._store(path, weight.data, spec, ConstantKind.PARAMETER)
 
     def add_call(self, call: AtenCall, name_of: Callable[[torch.Tensor], str]) -> list[str]:
         args = {key: _argument(value, name_of) for key, value in call.bound().items()}

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 from opgauge.catalog.types import QuantizedWeight
 from opgauge.catalog.watching import Watcher
 from opgauge.errors import OpgaugeError
-from opgauge.package import Method
+from opgauge.package import EncodedWeight, Method
 from opgauge.package.graph import ConstantKind
 from opgauge.record.core_ops import AtenCall, as_list, aten, core_form, decomposition, twin
 from opgauge.record.graph_builder import GraphBuilder
@@ -44,7 +44,7 @@ def trace(
     name: str,
     model: torch.nn.Module,
     inputs: Sequence[torch.Tensor],
-    weights: Mapping[str, QuantizedWeight],
+    weights: Mapping[str, QuantizedWeight | EncodedWeight],
     keeps: Callable[[str], bool] = lambda op: True,
 ) -> Trace:
     """Run `model` once. `weights` are stored packed, in place of the op that decodes them.
@@ -100,7 +100,7 @@ class _Tracer:
         builder: GraphBuilder,
         model: torch.nn.Module,
         inputs: Sequence[torch.Tensor],
-        weights: Mapping[str, QuantizedWeight],
+        weights: Mapping[str, QuantizedWeight | EncodedWeight],
         keeps: Callable[[str], bool],
     ) -> None:
         self._builder, self._keeps = builder, keeps
@@ -110,9 +110,16 @@ class _Tracer:
         self._views: dict[int, AtenCall] = {}  # the call that made each view
         self._state: set[int] = set()  # the model's own tensors
         for path, parameter in model.named_parameters():
-            if path not in weights:
+            if isinstance(encoded := weights.get(path), EncodedWeight):  # it is already decoded
+                self._bind(parameter, builder.add_encoded(path, encoded))
+                self._state.add(id(parameter))
+            elif path not in weights:
                 self._add_state(path, parameter, ConstantKind.PARAMETER)
-        self._packed = {id(w.codes): builder.add_packed(path, w) for path, w in weights.items()}
+        self._packed = {
+            id(weight.codes): builder.add_packed(path, weight)
+            for path, weight in weights.items()
+            if isinstance(weight, QuantizedWeight)
+        }
         for path, buffer in model.named_buffers():
             self._add_state(path, buffer, ConstantKind.BUFFER)
         for tensor in inputs:

@@ -218,7 +218,7 @@ class Maths:
         if (edited := self.site(names[0], given, Kind.LEFT, left=x, right=w)) is not x.value:
             x = replace(x, value=edited.held())
         if (edited := self.site(names[1], w.value, Kind.RIGHT, right=w)) is not w.value:
-            w = Weights(edited.held(), w.codes, w.scales, w.offset)
+            w = replace(w, value=edited.held())
         terms = Terms(x, w)
         if bias is not None:
             bias = self.site(names[2], bias.with_rank(x.value.ndim), Kind.BIAS, terms=terms)

@@ -112,8 +112,10 @@ def _with_dynamic_quantizer(node: Node, view: GraphView) -> Node:
         raise Unsupported("activations quantized by other than torchao's three dynamic ops")
     source = view.tensor(choose, "input")
     spec = view.spec(source)
-    if view.arg(choose, "block_size", list) != [1] * (len(spec.shape) - 1) + [*spec.shape[-1:]]:
-        raise Unsupported("dynamic quantization that is not per token")
+    block = view.arg(choose, "block_size", list)
+    per_token = block == [1] * (len(spec.shape) - 1) + [*spec.shape[-1:]]
+    if not per_token and block != list(spec.shape):
+        raise Unsupported("dynamic quantization that is neither per token nor per tensor")
     used = {view.dtype(choose, "scale_dtype", spec.dtype), view.dtype(dequantize, "output_dtype")}
     if choose.args.get("mapping_type") != "ASYMMETRIC" or used != {spec.dtype} & FORMATS.keys():
         raise Unsupported("dynamic quantization that is symmetric or changes the dtype")
@@ -123,6 +125,7 @@ def _with_dynamic_quantizer(node: Node, view: GraphView) -> Node:
         storage=view.dtype(quantize, "output_dtype"),
         floor=FORMATS[spec.dtype].smallest_normal if floor is None else floor,
     )
+    quantizer = quantizer if per_token else replace(quantizer, block=0)
     return replace(node, args={**node.args, "input": Ref(source), "quantizer": quantizer})
 
 

@@ -56,7 +56,11 @@ def match_stored(argument: Any, view: GraphView) -> Stored | None:
         return None
     if source.op == DEQUANTIZE_AFFINE:
         scales, zero_points = view.array(source, "scale"), view.array(source, "zero_point")
-        by_row = view.arg(source, "block_size", list)[:-1] == [1]
+        block = view.arg(source, "block_size", list)
+        by_row = block[:-1] == [1]
+        if block == list(codes.shape) and scales is not None and scales.size == 1:  # per tensor
+            zero_points = None if zero_points is None else zero_points.repeat(len(codes))
+            scales, by_row = scales.repeat(len(codes)), codes.ndim == 2
     elif source.op == DEQUANTIZE_PER_CHANNEL:
         scales, zero_points = view.array(source, "scales"), view.array(source, "zero_points")
         by_row = source.args.get("axis") == 0

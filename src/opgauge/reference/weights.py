@@ -9,8 +9,9 @@ import numpy as np
 from opgauge.errors import Unsupported
 from opgauge.numerics.dot import Weights
 from opgauge.numerics.value import Value
-from opgauge.package import PackedWeight, Ref
+from opgauge.package import EncodedWeight, PackedWeight, Ref
 from opgauge.package.dtypes import Array
+from opgauge.reference import encoded_weights
 from opgauge.reference.choices import ROUNDED, UNROUNDED
 from opgauge.reference.graph_view import GraphView
 from opgauge.reference.maths import Maths
@@ -31,11 +32,13 @@ class Weight:
     """A formula gets one for each parameter that it annotates so."""
 
     shape: tuple[int, ...]
-    data: Array | PackedWeight | Value  # a Value if it is an input, or is computed
+    data: Array | PackedWeight | EncodedWeight | Value  # a Value if it is an input, or is computed
 
     @classmethod
     def constant(cls, argument: Any, view: GraphView) -> "Weight | None":
         """The weight that an argument names, if that is a constant or a dequantized one."""
+        if isinstance(argument, Ref) and (encoded := view.method.encoded(argument.name)):
+            return cls(encoded.shape, encoded)
         if isinstance(argument, Ref) and argument.name in view.method.constants:
             data = view.method.constant(argument.name)
             if isinstance(data, PackedWeight) and len(data.shape) != 2:
@@ -57,13 +60,17 @@ class Weight:
 
     @property
     def group_size(self) -> int:
-        return self.packed.group_size if self.packed else math.prod(self.shape[1:])
+        if isinstance(self.data, PackedWeight | EncodedWeight):
+            return self.data.group_size
+        return math.prod(self.shape[1:])
 
     def channels(self, m: Maths, chosen: Array | None = None, may_round: bool = True) -> Weights:
         """Those rows of the matrix, decoded. None stands for all."""
         rows: Any = slice(None) if chosen is None else chosen
         if isinstance(self.data, Value):
             return Weights(self.data.held().map(lambda a: as_matrix(a[:, rows], skip=1)))
+        if isinstance(self.data, EncodedWeight):
+            return encoded_weights.decoded(m, self.data, rows, may_round)
         if not isinstance(self.data, PackedWeight):
             return Weights(
                 replace(m.tensor(as_matrix(self.data[rows]), self.data.dtype), pending=False)
@@ -80,7 +87,8 @@ def _decoded(m: Maths, weight: PackedWeight, rows: Array | slice, rounds: bool) 
     offset, zero_points = float(-weight.quant_min), np.zeros(())
     if weight.zero_points is not None and weight.zero_points.any():
         offset = float(weight.quant_max - weight.quant_min)
-        zero_points = weight.zero_points[rows, :, None].astype(np.float32)
+        zero_points = m.setting("weight zero points", weight.zero_points, weight=weight)
+        zero_points = zero_points[rows, :, None].astype(np.float32)
         codes = codes - zero_points
     if m.is_edited("unsigned products"):  # a kernel may scale the stored code, and then subtract
         lowest = (weight.quant_min - zero_points) * scales[..., None]

@@ -13,6 +13,7 @@ from tests.support.strangers.kernel import Kernel
 from tests.support.strangers.ops import OPS
 from tests.support.strangers.ops.quantization import unpack
 from tests.support.strangers.summation import ORDERS
+from tests.support.unpacking.decoders import Parts, unpacked
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ class Stranger:
         return Kernel(self, *given)
 
     def _run(self, method, *inputs):
-        values = {name: method.constant(name) for name in method.constants}
+        values = {
+            name: unpacked(method, name) or method.constant(name) for name in method.constants
+        }
         values.update(zip(method.graph.inputs, inputs, strict=True))
         coded = {}
         with np.errstate(all="ignore"):
@@ -50,6 +53,8 @@ class Stranger:
             value = values.get(name)
             if isinstance(value, PackedWeight):
                 return value.scales.dtype
+            if isinstance(value, Parts):
+                return method.graph.specs[node.outputs[0].name].dtype
             return method.graph.specs[name].dtype if name in method.graph.specs else value.dtype
 
         def read(position, arg):
@@ -61,6 +66,8 @@ class Stranger:
             if isinstance(value, PackedWeight):
                 value = unpack(kernel, value)
                 kernel.coded[position] = kernel.decoded
+            elif isinstance(value, Parts):
+                value = kernel.stored(value.values())
             elif arg.name in coded:
                 kernel.coded[position] = coded[arg.name]
             if not is_float(value.dtype):

@@ -1,12 +1,14 @@
 """`aten.embedding`, on float and on quantized tables."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from opgauge.catalog.case_data import SMALLEST_GROUP, normal, planted_weight, trained_layer
 from opgauge.catalog.norms import by_row
+from opgauge.catalog.operators.block_probes import ENCODED, SHORTLISTED, with_random_blocks
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
@@ -53,6 +55,7 @@ def _case(
     index: type = np.int64,
     padding_idx: int | None = None,
     dtypes: tuple[str, ...] | None = None,
+    schemes: tuple[str, ...] = ("*",),
 ) -> Case:
     """Indices of `shape` that start with the last row and the first; or else every row once."""
     rows, width = table
@@ -70,7 +73,14 @@ def _case(
         indices.flat[:2] = rows - 1, 0
         return Example(model, [[call] for call in indices])
 
-    return Case(name, build, dtypes, weight_widths=(width,), layers=("embedding",))
+    return Case(name, build, dtypes, weight_widths=(width,), layers=("embedding",), schemes=schemes)
+
+
+def _random_blocks(name: str, table: tuple[int, int], tiny_rows: bool = False) -> Case:
+    case = _case(name, table, schemes=ENCODED)
+    return replace(
+        case, build=lambda rng, dtype: with_random_blocks(case.build(rng, dtype), rng, tiny_rows)
+    )
 
 
 def cases() -> Iterator[Case]:
@@ -89,6 +99,10 @@ def cases() -> Iterator[Case]:
     yield _case("zero_range", (10, 256), values=_zeros)
     # Not in f16, where torchao floors every scale at 6.1e-5.
     yield _case("tiny_rows", (10, 128), values=_tiny, dtypes=("f32", "bf16"))
+    yield _case("odd_blocks", (21, 768), (5,), schemes=SHORTLISTED)  # 3 blocks of 256
+    yield _case("odd_tiles", (150, 300), (9,), schemes=SHORTLISTED)
+    yield _random_blocks("random_blocks", (6, 512))
+    yield _random_blocks("tiny_scales", (8, 256), tiny_rows=True)
 
 
 OPS = [Op("embedding", cases, ("f32", "f16", "bf16"), "weight[indices]")]

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from opgauge.catalog.case_data import linear_example, normal, trained_layer
-from opgauge.catalog.operators import static_probes
+from opgauge.catalog.operators import block_probes, static_probes
 from opgauge.catalog.operators.linear_probes import probes
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
@@ -36,6 +37,7 @@ def _case(
     *,
     bias: bool = True,
     edit: Callable[[Array], None] | None = None,
+    schemes: tuple[str, ...] = ("*",),
 ) -> Case:
     """Random inputs of `shape`, changed in place by `edit`, into `n` channels."""
 
@@ -48,7 +50,7 @@ def _case(
                 edit(x)
         return linear_example(layer, inputs, dtype)
 
-    return Case(name, build, weight_widths=(shape[-1],), layers=("linear",))
+    return Case(name, build, weight_widths=(shape[-1],), layers=("linear",), schemes=schemes)
 
 
 def cases() -> Iterator[Case]:
@@ -69,6 +71,11 @@ def cases() -> Iterator[Case]:
     yield _case("rank4", (2, 3, 5, 128), 24)
     yield _case("k1", (64, 1), 32)
     yield _case("n1", (32, 256), 1)
+    wide = partial(_case, schemes=block_probes.SHORTLISTED)
+    yield wide("odd_blocks", (19, 768), 43)  # 3 blocks of 256
+    yield wide("odd_blocks_m1", (1, 768), 43)
+    yield wide("odd_tiles", (9, 300), 150)  # neither side is a multiple of any block
+    yield from block_probes.linear_probes()
     yield from probes()
     yield from static_probes.linear_probes()
 

@@ -1,4 +1,4 @@
-"""Symmetric integer weights, through torchao, with or without dynamic int8 activations."""
+"""Integer weights, through torchao, with or without dynamic int8 activations."""
 
 from __future__ import annotations
 
@@ -8,22 +8,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from opgauge.catalog import shortlist
 from opgauge.catalog.types import Case, QuantizedWeight, Scheme
 
 if TYPE_CHECKING:
     import torch
 
 
-def _quantize_weights(model: torch.nn.Module, dtype: torch.dtype, granularity: Any) -> None:
-    from torch import nn
+def _quantize_weights(
+    model: torch.nn.Module, dtype: torch.dtype, granularity: Any, symmetric: bool = True
+) -> None:
     from torchao import quantization as ao
 
-    def is_layer(module: nn.Module, path: str) -> bool:
-        # MultiheadAttention reads the weight of this kind of linear without calling it.
-        unused = isinstance(module, nn.modules.linear.NonDynamicallyQuantizableLinear)
-        return isinstance(module, nn.Linear | nn.Embedding) and not unused
+    from opgauge.catalog.modules import is_weighted_layer
 
-    ao.quantize_(model, ao.IntxWeightOnlyConfig(dtype, granularity), is_layer)
+    mapping = ao.MappingType.SYMMETRIC if symmetric else ao.MappingType.ASYMMETRIC
+    config = ao.IntxWeightOnlyConfig(dtype, granularity, mapping)
+    ao.quantize_(model, config, lambda module, path: is_weighted_layer(module))
 
 
 def _decoded(codes: torch.Tensor, scales: torch.Tensor, zero_points: torch.Tensor) -> torch.Tensor:
@@ -43,8 +44,11 @@ class Int4Scheme(_TorchaoScheme):
 
     group_size: int
     dynamic_activations: bool
+    symmetric: bool = True
 
     def fits(self, case: Case, dtype: str) -> bool:
+        if not self.symmetric and not shortlist.has(case, dtype):
+            return False
         if self.dynamic_activations and "embedding" in case.layers and "linear" not in case.layers:
             return False
         widths = case.weight_widths
@@ -60,7 +64,7 @@ class Int4Scheme(_TorchaoScheme):
         if self.dynamic_activations:
             ao.quantize_(model, ao.Int8DynamicActivationIntxWeightConfig(int4, groups))
         else:
-            _quantize_weights(model, int4, groups)
+            _quantize_weights(model, int4, groups, self.symmetric)
         return model
 
     def weights(self, quantized: torch.nn.Module) -> Mapping[str, QuantizedWeight]:
@@ -132,6 +136,13 @@ SCHEMES = [
             ("8da4w", "int8 activations, scaled per token at run time"),
         )
         for size in (32, 128)
+    ),
+    Int4Scheme(
+        "int4wo_asym_g32",
+        "int4 weights in groups of 32, each with a zero point; float activations",
+        group_size=32,
+        dynamic_activations=False,
+        symmetric=False,
     ),
     Int8WeightScheme("int8wo", "int8 weights with a scale for each channel; float activations"),
 ]

@@ -56,7 +56,8 @@ def scaled_first(narrow: Format, power: float, x: Value, site: Site) -> Value:
 
 def _decoded_in_steps(narrow: Format, values: Array, site: Site) -> Array:
     scaled = narrow.round((site["codes"] + site["offset"]) * site["scales"])
-    return narrow.round(scaled - narrow.round(site["offset"] * site["scales"]))
+    added = site.facts.get("minimums", 0.0) - site["offset"] * site["scales"]
+    return narrow.round(scaled + narrow.round(added))
 
 
 def with_rounded_inverse(narrow: Format, divisor: Any, site: Site) -> Any:

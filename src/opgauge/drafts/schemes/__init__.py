@@ -8,5 +8,6 @@ from opgauge.drafts.drafter import DraftScheme
 
 @cache
 def schemes() -> dict[str, DraftScheme]:
-    """By name, and `float` first."""
-    return {s.name: s for s in (DraftScheme("float"), *declared(__name__, "SCHEMES"))}
+    """By name, the plainest first: `float` leads, and the shortlisted ones come last."""
+    found = sorted(declared(__name__, "SCHEMES"), key=lambda scheme: scheme.shortlisted)
+    return {scheme.name: scheme for scheme in (DraftScheme("float"), *found)}

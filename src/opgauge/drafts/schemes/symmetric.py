@@ -13,6 +13,8 @@ def quantized(
     if isinstance(weight, Codes):
         scales = np.asarray(weight.scales).astype(dtype).reshape(-1, 1)
         return Codes(np.asarray(weight.codes).astype(np.int8), scales)
+    if not isinstance(weight, np.ndarray):
+        raise TypeError(f"this scheme takes no weight in {weight.codec}")
     groups = weight.astype(np.float64).reshape(-1, group)
     scales = np.abs(groups).max(1, keepdims=True) / ((limits[1] - limits[0]) / 2)
     scales = np.maximum(scales, floor).astype(dtype)

@@ -1,11 +1,14 @@
 """Declining at no cost what would surely not lower. A test holds these rules to the real thing."""
 
 from opgauge.errors import Unsupported
-from opgauge.package import Method
+from opgauge.package import Codec, Method
 from opgauge.package.dtypes import BF16
 
 
 def screen(method: Method, xnnpack: bool, bf16: bool) -> None:
+    for quant in (constant.spec.quant for constant in method.constants.values()):
+        if isinstance(quant, Codec):
+            raise Unsupported(f"weights packed as {quant.name}")
     ops = {node.op for node in method.graph.nodes}
     packed = any(constant.spec.quant for constant in method.constants.values())
     affine = packed or "torchao.dequantize_affine.default" in ops

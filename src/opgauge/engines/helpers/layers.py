@@ -1,6 +1,6 @@
 """One view of a method that is a single layer, in any scheme."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from opgauge.engines.helpers.tensors import (
     Tensor,
 )
 from opgauge.errors import Unsupported
-from opgauge.package import Method
+from opgauge.package import EncodedWeight, Method
 from opgauge.package.dtypes import Array
 
 
@@ -21,7 +21,7 @@ class Layer:
     """The method takes and returns floats, even where the layer itself works on codes."""
 
     op: str  # "linear", "convolution", "embedding", "layer_norm", ...
-    weight: Array | QuantizedConstant
+    weight: Array | QuantizedConstant | EncodedWeight
     bias: Array | QuantizedConstant | None
     input_quantization: Quantization | DynamicQuantization | None
     output_quantization: Quantization | None
@@ -30,9 +30,12 @@ class Layer:
     output: Tensor
 
 
-def layer(method: Method) -> Layer:
-    """Raises Unsupported unless the method is one op with one input and a constant weight."""
-    whole = program(method, fold=True, dynamic_shapes=True)
+def layer(method: Method, schemes: Collection[str] = ()) -> Layer:
+    """Raises Unsupported unless the method is one op with one input and a constant weight.
+
+    `schemes` are globs for the further ones that the adapter knows, as for `program`.
+    """
+    whole = program(method, fold=True, dynamic_shapes=True, schemes=schemes)
     operations = list(whole.operations)
     names = [operation.name for operation in operations]
     if names[::2] == [QUANTIZE, DEQUANTIZE] and len(names) == 3:

@@ -5,8 +5,9 @@ quantization is three more nodes. Here each is an argument of the one `linear`.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from opgauge.engines.helpers.limits import require_modest
@@ -33,7 +34,8 @@ _TRUE_COPIES = ("index_copy", "to_copy")  # any other `<op>_copy` is the view op
 class Operation:
     """`args` has the parameters of the op's schema, with `self` renamed to `input`.
 
-    A value is a `Tensor`, an array, a `QuantizedConstant`, a plain setting, or a list of those.
+    A value is a `Tensor`, an array, a `QuantizedConstant`, an `EncodedWeight` if `schemes` asked
+    for it, a plain setting, or a list of those.
     A linear that quantizes its input as it runs has the further argument `dynamic`.
     """
 
@@ -71,8 +73,12 @@ def program(
     *,
     fold: bool | Callable[[Operation], bool] = False,
     dynamic_shapes: bool = False,
+    schemes: Collection[str] = (),
 ) -> Program:
     """Raises Unsupported for state, control flow and, unless asked, dynamic shapes.
+
+    The schemes of weight formats and `onnx_dynamic` are declined too, so that no adapter takes one
+    for something else, unless a glob in `schemes` matches them: `["gguf_*", "nf4"]`.
 
     With `fold`, an op between dequantize and quantize nodes becomes one operation from codes to
     codes, whose tensors have a `quantization`. If `fold` is a function, it is shown each such
@@ -90,7 +96,7 @@ def program(
         if node.mutates:
             check_in_place(node, view)
         if needed.intersection(node.defines()):
-            operations.append(_operation(node, view, needed))
+            operations.append(_operation(node, view, needed, schemes))
             needed.update(tensor.name for tensor in operations[-1].tensors())
     inputs, results = (
         tuple(_tensor(name, view) for name in names)
@@ -103,28 +109,41 @@ def program(
     return _folded(whole, fold if callable(fold) else lambda op: True) if fold else whole
 
 
-def _operation(node: Node, view: GraphView, needed: set[str]) -> Operation:
+def _require(scheme: str, schemes: Collection[str]) -> None:
+    if not any(fnmatchcase(scheme, glob) for glob in schemes):
+        raise Unsupported(f"the scheme {scheme}")
+
+
+def _operation(
+    node: Node, view: GraphView, needed: set[str], schemes: Collection[str]
+) -> Operation:
     if node.op == "aten.linear.default":
         node = rewritten(node, view)
     args = {
-        "input" if key == "self" else key: _argument(value, view)
+        "input" if key == "self" else key: _argument(value, view, schemes)
         for key, value in node.args.items()
     }
     if quantizer := args.pop("quantizer", None):
         args["dynamic"] = DynamicQuantization(quantizer.limits, quantizer.floor)
+        if quantizer.block == 0:
+            _require("onnx_dynamic", schemes)
+            args["dynamic"] = replace(args["dynamic"], per="tensor")
     names = list(node.defines())
     last = max(number for number, name in enumerate(names) if name in needed)
     outputs = tuple(_tensor(name, view) for name in names[: last + 1])
     return Operation(short_op_name(node.op), args, outputs)
 
 
-def _argument(value: Any, view: GraphView) -> Any:
+def _argument(value: Any, view: GraphView, schemes: Collection[str]) -> Any:
     if isinstance(value, Graph):
         raise Unsupported("control flow")
     if isinstance(value, list):
-        return [_argument(item, view) for item in value]
+        return [_argument(item, view, schemes) for item in value]
     if not isinstance(value, Ref):
         return value
+    if encoded := view.method.encoded(value.name):
+        _require(encoded.format.scheme, schemes)
+        return encoded
     constant = constant_value(value, view)
     return _tensor(value.name, view) if constant is None else constant
 

@@ -22,10 +22,11 @@ class Quantization:
 
 @dataclass(frozen=True)
 class DynamicQuantization:
-    """A layer quantizes each token of its input as it runs, asymmetrically."""
+    """A layer quantizes its input as it runs, asymmetrically."""
 
     limits: tuple[int, int]
     least_scale: float
+    per: Literal["token", "tensor"] = "token"
 
 
 @dataclass(frozen=True)

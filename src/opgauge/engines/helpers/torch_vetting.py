@@ -48,6 +48,8 @@ def vet(method: Method, inputs: Sequence[torch.Tensor]) -> None:
     for node in graph.nodes:
         resolve(node.op)
     values: dict[str, Any] = {name: _hollow(c.spec) for name, c in method.constants.items()}
+    for name in filter(method.encoded, method.constants):
+        values[name] = values[name].to(torch_dtype(method.decoded_dtype(name)))
     values |= {name: _hollow(graph.specs[name]) for name in method.zeroed_buffers}
     values |= {name: x.to("meta") for name, x in zip(graph.inputs, inputs, strict=True)}
     for node in graph.nodes:

@@ -12,7 +12,7 @@ from opgauge.fingerprinting.data import ProbeData, Style
 from opgauge.fingerprinting.family import Family, Subject, Tiers
 from opgauge.fingerprinting.probe import Sizes
 from opgauge.fingerprinting.ways import Aspect, Option
-from opgauge.fingerprinting.weights import static_layer, weights
+from opgauge.fingerprinting.weights import static_layer, takes_floats, weights
 from opgauge.package.dtypes import Array
 
 LONG = 512  # terms; beyond that, smaller weights keep a sum within f16
@@ -73,7 +73,7 @@ class Products(Family):
 
 
 def ones_as_weight(subject: Subject, *shape: int) -> Array | Codes:
-    if subject.scheme == "float":
+    if subject.scheme == "float" or takes_floats(subject):
         return np.ones(shape)
     step = schemes()[subject.scheme].width_step
     count = 1 if subject.scheme == "w8a32" else math.prod(shape) // step if step > 1 else shape[0]

@@ -9,6 +9,22 @@ from opgauge.hunting.parameters import Choice, Parameter, Size
 from opgauge.hunting.space import Make, Settings, Space
 from opgauge.hunting.spaces.common import factor, make_multiple
 from opgauge.hunting.values import NOT_FINITE, Data, values
+from opgauge.package import EncodedWeight
+from opgauge.package.codecs import formats_by_scheme
+from opgauge.package.dtypes import Array
+from opgauge.package.encoding.random_blocks import random_weight
+
+
+def _blocks(scheme: DraftScheme) -> list[Parameter]:
+    """An encoder leaves much out: a negative scale, the lowest code, the top bit of a minimum."""
+    return [Choice("random_blocks")] if scheme.name in formats_by_scheme() else []
+
+
+def _stored(s: Settings, data: Data, weight: Array) -> Array | EncodedWeight:
+    if not getattr(s, "random_blocks", False):
+        return weight
+    form, size = formats_by_scheme()[s.scheme][s.dtype], float(np.abs(weight).max()) / 2
+    return random_weight(form, data.rng, (s.N, s.K), size)
 
 
 class Linear(Space):
@@ -24,6 +40,7 @@ class Linear(Space):
             Choice("bias"),
             *factor("x", scheme),
             *factor("weight", scheme, finite=True),
+            *_blocks(scheme),
         ]
 
     def tidy(self, s: Settings, kept: Collection[str]) -> None:
@@ -41,7 +58,7 @@ class Linear(Space):
         rows = {1: [], 2: [s.M], 3: [s.B, s.M // s.B], 4: [1, s.B, s.M // s.B]}[s.rank]
         x, weight = data("x", *rows, s.K), data("weight", s.N, s.K)
         gain = 2.0 ** (s.x_exponent + s.weight_exponent)  # so that the bias hides no product
-        return make(x, weight, data("bias", s.N, gain=gain) if s.bias else None)
+        return make(x, _stored(s, data, weight), data("bias", s.N, gain=gain) if s.bias else None)
 
 
 class Bmm(Space):
@@ -77,6 +94,7 @@ class Embedding(Space):
             Choice("index_dtype", ("int64", "int32"), usual=2),
             Choice("padding_idx", (None, "first", "last"), usual=4),
             *weights,
+            *_blocks(scheme),
         ]
 
     def tidy(self, s: Settings, kept: Collection[str]) -> None:
@@ -93,7 +111,7 @@ class Embedding(Space):
         indices = data.rng.integers(s.N, size=s.M).astype(s.index_dtype)
         indices[1:2], indices[:1] = 0, s.N - 1  # both ends of the table
         padding = {None: -1, "first": 0, "last": s.N - 1}[s.padding_idx]
-        return make(indices.reshape(shape), data("weight", s.N, s.K), padding)
+        return make(indices.reshape(shape), _stored(s, data, data("weight", s.N, s.K)), padding)
 
 
 class Gru(Space):

@@ -52,8 +52,8 @@ def dequantize_per_channel(k, codes, scales, zero_points, axis, *_):
 
 def _affine_parts(x, block, scales, zero_points):
     grouped = _in_groups(x, block[-1])
-    shape = (*grouped.shape[:-1], 1)
-    return grouped, scales.reshape(shape), zero_points.reshape(shape)
+    shape = (*grouped.shape[:-1], 1)  # one scale for a whole tensor is repeated for each row
+    return grouped, np.resize(scales, shape), np.resize(zero_points, shape)
 
 
 def dequantize_affine(k, codes, block, scales, zero_points, *_):
@@ -101,7 +101,8 @@ def _scales(k, x, steps, floor):
 
 def choose_affine(k, x, mapping, block, dtype, least, most, eps, *_):
     floor = smallest_normal(k.dtype) if eps is None else eps
-    low, _, scales = _scales(k, _in_groups(x, block[-1]), most - least, floor)
+    groups = _in_groups(x, block[-1]) if max(block[:-1], default=1) == 1 else x.reshape(1, -1)
+    low, _, scales = _scales(k, groups, most - least, floor)
     zero_points = (least - np.rint(through(low / scales, k.dtype))).clip(least, most)
     return scales[..., 0], zero_points[..., 0]
 
