@@ -16,7 +16,7 @@ from opgauge.record.planner import Planner
 from opgauge.record.selection import Selection
 from opgauge.reference.formula import formulas
 
-_NAMES = ("adapters.md", "catalog.md", "causes.md", "ops.md")
+_NAMES = ("adapters.md", "catalog.md", "causes.md", "ops.md", "weight-formats.md")
 PAGES = [Path(__file__).with_name(name) for name in _NAMES]
 _CATALOG = Path(__file__).parents[1] / "build" / "catalog"  # which the tests share
 _TABLE = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -86,7 +86,30 @@ def _formulas():
     return count + _table(["In `reference/ops/`", "Ops"], rows)
 
 
+def _plane(form, plane):
+    fields = ", ".join(str(field.role) for field in form.fields if field.plane is plane)
+    extent = {0: "the row", 1: "a weight"}.get(plane.weights, f"{plane.weights} weights")
+    extent = {0: "the tensor", 1: extent}.get(plane.rows, f"{extent} of {plane.rows} rows")
+    return f"{fields}: {plane.size} B for {extent}"
+
+
+def _formats():
+    rows = [
+        [
+            f"`{scheme}`",
+            f"`{form.codec}`"
+            + ", `_f16`, `_bf16`, by the scales' dtype" * (len(set(own.values())) > 1),
+            "any" if form.width_step == 1 else f"{form.width_step} n",
+            "; ".join(_plane(form, plane) for plane in form.planes),
+        ]
+        for scheme, own in formats_by_scheme().items()
+        for form in [own["f32"]]
+    ]
+    return _table(["Scheme", "Codec", "K", "Planes, and their fields in order"], rows)
+
+
 TABLES = {
+    "formats": _formats,
     "formulas": _formulas,
     "ops": _ops,
     "nodes": _nodes,

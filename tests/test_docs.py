@@ -78,7 +78,7 @@ def test_the_generated_tables_are_current(page):
 
 
 def test_every_linear_case_is_documented():
-    page = (ROOT / "docs/recording.md").read_text()
+    page = (ROOT / "docs/recording.md").read_text() + (ROOT / "docs/weight-formats.md").read_text()
     names = {case.name.removesuffix("_m1") for case in ops()["linear"].cases()}
     assert {name for name in names if f"`{name}`" not in page} == set()
 

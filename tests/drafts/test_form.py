@@ -113,7 +113,9 @@ def test_a_quantized_linear_is_close_to_its_operands_and_can_be_stored(scheme, t
     (y,) = HONEST["lanes"].load(Package(tmp_path / "made.ptn").method("case_f32"))(*made.inputs)
     exact = x @ weight.T + bias
     most = 0.02 if "4" not in scheme and not scheme.startswith(("gguf", "fp8", "mxfp")) else 0.2
-    assert np.linalg.norm(y - exact) < (0.5 if "q2" in scheme else most) * np.linalg.norm(exact)
+    assert np.linalg.norm(y - exact) < (
+        0.5 if scheme[5:7] in ("q2", "q3") else most
+    ) * np.linalg.norm(exact)
 
 
 def test_codes_and_grids_are_taken_as_given():

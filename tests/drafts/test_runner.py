@@ -52,7 +52,7 @@ def test_a_program_is_started_again_on_the_drafts_after_its_crash():
 
 def test_drafting_imports_neither_torch_nor_wgpu():
     script = (
-        "import sys, numpy; from opgauge.drafts import draft, schemes; x = numpy.ones((1, 128))\n"
+        "import sys, numpy; from opgauge.drafts import draft, schemes; x = numpy.ones((1, 256))\n"
         "for scheme in schemes(): draft('linear', scheme, 'f32', x, x)\n"
         "assert not {'torch', 'wgpu'} & sys.modules.keys()"
     )

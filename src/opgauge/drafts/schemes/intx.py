@@ -115,7 +115,8 @@ class DynamicInt4(Int4Weights):
 @dataclass(frozen=True)
 class OnnxDynamic(DraftScheme):
     def activation(self, d: Drafter, x: Ref) -> Ref:
-        return _dynamic(d, x, list(d.shape(x)), (), np.dtype(np.uint8))
+        scales = [size for size in d.shape(x) if size == 1]  # torchao reduces only the other axes
+        return _dynamic(d, x, list(d.shape(x)), scales, np.dtype(np.uint8))
 
     def weight(self, d: Drafter, weight: Weight, name: str = "weight") -> Ref:
         shape, floor = shape_of(weight), FORMATS[d.dtype].smallest_normal
