@@ -24,7 +24,16 @@ from opgauge.lowering import (
     lower_w8a32,
 )
 from opgauge.lowering.c.arena import Lifetime, plan_arena
-from tests.support.int8_models import MODELS, Lambda, case, need_compiler, need_cortex_m
+from tests.support.int8_models import (
+    INT16,
+    INTERPOLATED,
+    MODELS,
+    Lambda,
+    case,
+    need_compiler,
+    need_cortex_m,
+    trained_norm,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 
@@ -46,7 +55,44 @@ def _padding(linear, x):
     return [F.pad(y, (2, 3, 0, 1), mode) for mode in ("reflect", "replicate", "circular")]
 
 
+def _images(conv, norm, grouped, layer_norm, x):
+    y = F.hardswish(grouped(norm(F.max_pool2d(conv(x), 3, 2, 1, ceil_mode=True))))
+    averages = F.avg_pool2d(y, 2, 1, 1, count_include_pad=False), F.adaptive_avg_pool2d(y[0], 1)
+    rows = layer_norm(y).flatten(2)
+    return *averages, F.max_pool1d(rows, 2, dilation=2), F.avg_pool1d(rows, 3, 2, 1, True)
+
+
+def _cells(gru, lstm, layer_norm, x, state):
+    hidden, cell = lstm(gru(x, state), (state, state.tanh()))
+    return gru(x[0]), layer_norm(hidden), cell
+
+
+def _layer_norm(*shape):
+    norm = nn.LayerNorm(shape)
+    norm.weight.data.normal_(), norm.bias.data.normal_()
+    return norm
+
+
+INTEGER_MODELS = [*MODELS, *INTERPOLATED, *INT16]
 FLOAT_MODELS = {
+    "images": (
+        lambda: Lambda(
+            _images,
+            nn.Conv2d(3, 4, (2, 3), padding="same"),
+            trained_norm(nn.BatchNorm2d, 4),
+            nn.Conv2d(4, 6, (3, 2), (2, 1), (2, 0), (2, 1), groups=2, bias=False),
+            _layer_norm(3, 4),
+        ),
+        (2, 3, 9, 8),
+    ),
+    "lstm": (lambda: nn.LSTM(3, 4, 2), (5, 2, 3)),
+    "cells": (
+        lambda: Lambda(
+            _cells, nn.GRUCell(3, 4), nn.LSTMCell(4, 4), nn.LayerNorm(4, elementwise_affine=False)
+        ),
+        (2, 3),
+        (2, 4),
+    ),
     "spotter": (
         lambda: Lambda(
             _spotter,
@@ -65,7 +111,7 @@ FLOAT_MODELS = {
 @functools.cache
 def emitted(name):
     """The C program, the graph that it came from, and inputs."""
-    if name in MODELS:
+    if name in INTEGER_MODELS:
         _, lowered, inputs = case(name)
         return emit_c(lowered, name), lowered, inputs
     torch.manual_seed(0)
@@ -76,7 +122,7 @@ def emitted(name):
 
 
 def every_program():
-    return [emitted(name)[0] for name in [*MODELS, *FLOAT_MODELS]]
+    return [emitted(name)[0] for name in [*INTEGER_MODELS, *FLOAT_MODELS]]
 
 
 @pytest.fixture(scope="module", params=["host", "cortex-m"])
@@ -95,7 +141,7 @@ def build(make_build):
 
 
 def test_int8_gives_the_bits_of_the_lowered_graph(build):
-    for name in MODELS:
+    for name in INTEGER_MODELS:
         program, lowered, inputs = emitted(name)
         wild = [x.flatten().mul(30) for x in inputs]
         for x in wild:
@@ -110,7 +156,9 @@ def test_w8a32_gives_the_numbers_of_the_lowered_graph(build):
         program, lowered, inputs = emitted(name)
         expected = tree_leaves(lowered(*inputs))
         for ours, theirs in zip(build.run(program, *inputs), expected, strict=True):
-            np.testing.assert_allclose(ours, theirs.detach(), 1e-5, 1e-6, err_msg=name, strict=True)
+            # A layer norm of small deviations magnifies the roundings before it.
+            near = 1e-5, 5e-6 if name == "images" else 1e-6
+            np.testing.assert_allclose(ours, theirs.detach(), *near, err_msg=name, strict=True)
 
 
 def test_wrong_inputs_are_turned_down_and_the_build_goes_on(build):
@@ -137,7 +185,7 @@ def test_a_crash_is_reported_and_the_next_call_starts_afresh(make_build):
 
 def test_the_files_are_strict_c99_with_no_heap_and_a_small_stack(tmp_path):
     need_cortex_m()
-    for name in ("cnn", "linear", "broadcast", "spotter", "glue"):
+    for name in ("cnn", "linear", "broadcast", "spotter", "glue", "cnn_int16", "cells"):
         emitted(name)[0].write(tmp_path)
     flags = "-std=c99 -pedantic -Wall -Wextra -Wconversion -Wdouble-promotion -Wstack-usage=256"
     target = "-mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16 -O2 -Werror -c"
@@ -197,7 +245,7 @@ def _changes_a_shared_tensor(x):
     [
         (nn.Linear(3, 3), r"node linear .* has no C kernel"),
         (Lambda(lambda x: x > 0), "has no C kernel"),
-        (Lambda(lambda x: x + torch.ones(3).double()), "float64, not float32 or int8"),
+        (Lambda(lambda x: x + torch.ones(3).double()), "float64, not float32, int8 or int16"),
         (Lambda(lambda x: F.pad(x, (1, -1))), "node pad .* negative padding"),
         (Lambda(lambda x: x[:0]), "0 elements"),
         (Lambda(_changes_a_shared_tensor), "in place that is used elsewhere"),

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from opgauge.errors import UsageError
 from opgauge.lowering import LoweringError, lower_int8, lower_quantized_int8, quantize_int8
-from tests.support.int8_models import MODELS, Lambda, case, decomposed, exact
+from tests.support.int8_models import INT16, INTERPOLATED, MODELS, Lambda, case, decomposed, exact
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 
@@ -20,6 +20,56 @@ def test_every_code_is_the_correctly_rounded_result(name):
     quantized, lowered, inputs = case(name)
     for ours, theirs in zip(tree_leaves(lowered(*inputs)), exact(quantized, inputs), strict=True):
         assert torch.equal(ours, theirs)
+
+
+@pytest.mark.parametrize("name", [*INTERPOLATED, *INT16])
+def test_a_code_differs_from_the_rounded_result_only_next_to_a_tie(name):
+    quantized, lowered, inputs = case(name)
+    nudge = 0.02 if name == "interpolated_int16" else 1e-4
+    ends = (exact(quantized, inputs, side * nudge) for side in (-1, 1))
+    for ours, *others in zip(tree_leaves(lowered(*inputs)), *ends, strict=True):
+        assert ours.shape == others[0].shape
+        assert ((ours == others[0]) | (ours == others[1])).all()
+
+
+def grids_of(model, **options):
+    """The scale and zero point of the input, and of the result."""
+    graph = quantize_int8(model, [(torch.randn(2, 3, 4, 4),)], **options).graph
+    nodes = graph.find_nodes(op="call_function", target=decomposed.quantize_per_tensor.default)
+    return nodes[0].args[1:3], nodes[-1].args[1:3]
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "fixed"),
+    [
+        (nn.Softmax(1), {}, (1 / 256, -128)),
+        (nn.Sigmoid(), {"tflite_scales": True}, (1 / 256, -128)),
+        (nn.Tanh(), {"tflite_scales": True}, (1 / 128, 0)),
+        (nn.LogSoftmax(1), {"tflite_scales": True}, (1 / 16, 127)),
+        (nn.Sequential(nn.Softmax(1), nn.Flatten()), {"activations": "int16"}, (2**-15, 0)),
+        (nn.Tanh(), {"activations": "int16"}, (2**-15, 0)),
+    ],
+)
+def test_a_result_has_the_scale_that_tflite_fixes(model, options, fixed):
+    assert grids_of(model, **options)[1] == fixed
+
+
+def test_other_scales_are_calibrated_or_shared():
+    assert grids_of(nn.Sigmoid())[1][0] < 1 / 256
+    assert len(set(grids_of(nn.AvgPool2d(2)))) == 2
+    assert len(set(grids_of(nn.AvgPool2d(2), tflite_scales=True))) == 1
+    # A fixed scale would cut off the other part.
+    assert grids_of(Lambda(lambda x: torch.cat([x.softmax(1), x])))[1][0] > 1 / 128
+    with pytest.raises(UsageError, match='"int8" or "int16", not 16'):
+        grids_of(nn.Tanh(), activations=16)
+    with pytest.raises(UsageError, match="omit quant_min"):
+        grids_of(nn.Tanh(), activations="int16", quant_min=-127)
+
+
+def test_a_batch_norm_is_not_folded_into_a_layer_that_has_another_reader():
+    torch.manual_seed(0)
+    model, x = MODELS["pre_activation"][0]().eval(), torch.randn(2, 4, 9, 7)
+    assert (lower_int8(model, [(x,)]).module()(x) - model(x)).abs().max() < 0.1
 
 
 def test_fake_kernels_agree_with_the_real_ones():
@@ -32,10 +82,10 @@ def test_fake_kernels_agree_with_the_real_ones():
                 torch.library.opcheck(target, args, test_utils=["test_schema", "test_faketensor"])
             return target(*args, **kwargs)
 
-    for name in ("cnn", "broadcast", "moves"):
+    for name in ("cnn", "broadcast", "moves", "softmaxes", "pads", "prelu", "interpolated_int16"):
         _, lowered, inputs = case(name)
         Checker(lowered).run(*inputs)
-    assert len(checked) == 12
+    assert len(checked) == 17
 
 
 def test_a_lowered_model_saves_loads_and_stays_close_to_the_float_one():
@@ -96,6 +146,9 @@ def test_outside_a_domain_infinities_saturate_and_nan_gives_zero():
 
 def test_ops_that_only_move_codes_may_change_the_scale():
     assert between(torch.t, (1.0, 0), (2.0, 100))([[1, 3, 99]]) == [[0], [4], [54]]
+    joined = between(lambda a, b: torch.cat([a, b]), (1.0, 0), (0.5, 9), (2.0, 100))
+    assert joined([3, 99], [-1.5]) == [4, 54, -2]
+    assert between(lambda x: x.chunk(2)[1], (1.0, 0), (2.0, 0))([1, 3, 5]) == [4]
     assert between(lambda x: x, (1.0, 0), (2.0, 100))([1, 3, 99]) == [0, 4, 54]
 
 
@@ -137,11 +190,11 @@ def test_a_tensor_that_is_never_finite_is_named():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (nn.Sequential(nn.Softmax(1), nn.Conv2d(2, 2, 1)), r"softmax \(.*has no int8 kernel"),
+        (nn.Sequential(nn.Softplus(), nn.Conv2d(2, 2, 1)), r"softplus \(.*has no int8 kernel"),
         (nn.ConvTranspose2d(2, 2, 2), "conv_transpose2d .*has no int8 kernel"),
-        (nn.AdaptiveAvgPool2d(2), "must divide the input's"),
-        (Lambda(lambda x: x.mean(1)), "a mean must be over"),
-        (Lambda(lambda x: nn.functional.linear(x, x[0, 0])), "select .*has no int8 kernel"),
+        (nn.AdaptiveMaxPool2d(2), "adaptive_max_pool2d .*has no int8 kernel"),
+        (nn.BatchNorm2d(2, track_running_stats=False), "has no running statistics"),
+        (Lambda(lambda x: nn.functional.linear(x, x[0, 0])), "linear .*not all dequantized"),
     ],
 )
 def test_an_op_that_cannot_be_lowered_is_named(model, message):

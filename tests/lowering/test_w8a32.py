@@ -25,7 +25,9 @@ from opgauge.record.trace import trace
 from opgauge.reference.interpreter import Reference
 
 pytestmark = pytest.mark.filterwarnings(
-    "error::opgauge.lowering.w8a32.W8A32Warning", "ignore:Using padding='same'"
+    "error::opgauge.lowering.w8a32.W8A32Warning",
+    "ignore:Using padding='same'",
+    "ignore:LSTM with projections",
 )
 
 
@@ -142,6 +144,12 @@ FORMS = {
         ),
         (2, 5, 3),
     ),
+    "conv2d-same-unbatched": lambda: (nn.Conv2d(3, 4, (2, 3), padding="same"), (3, 5, 6)),
+    "conv2d-groups": lambda: (nn.Conv2d(4, 6, 3, (2, 1), (1, 2), (1, 2), 2), (2, 4, 7, 6)),
+    "lstm": lambda: (nn.LSTM(3, 4, 2, batch_first=True), (2, 5, 3)),
+    "unbatched-lstm": lambda: (nn.LSTM(3, 4, bias=False), (5, 3)),
+    "gru-cell": lambda: (nn.GRUCell(3, 4), (2, 3)),
+    "lstm-cell": lambda: (nn.LSTMCell(3, 4), (3,)),
     "no-grad": lambda: (Model(torch.no_grad()(twice), layer=nn.Linear(3, 3)), (2, 3)),
     "unbatched-gru": lambda: (nn.GRU(3, 4), (5, 3)),
     "last-state-only": lambda: (
@@ -210,7 +218,9 @@ DECLINED = {
     "inside control flow or autocast": lambda: Model(
         torch.autocast("cpu", enabled=False)(lambda m, x: m.layer(x)), layer=nn.Linear(4, 4)
     ),
-    "no aten.conv2d": lambda: nn.Conv2d(4, 4, 1),
+    "LSTM with projections": lambda: Model(
+        lambda m, x: m.lstm(x)[0], lstm=nn.LSTM(4, 3, proj_size=2)
+    ),
     "no aten.conv_transpose1d": lambda: nn.ConvTranspose1d(4, 4, 1),
 }
 

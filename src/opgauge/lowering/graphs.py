@@ -2,7 +2,6 @@
 
 import copy
 import operator
-import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -10,15 +9,9 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
-from torch.utils._pytree import tree_map_only
-from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from opgauge.errors import UsageError, one_line
-
-_CACHES = (
-    ("torchao.utils", "_assert_and_get_unique_device"),
-    ("torch.ao.quantization.fx.utils", "assert_and_get_unique_device"),
-)
 
 
 def export(
@@ -44,19 +37,16 @@ def export(
         raise UsageError(f"torch.export can't trace the model: {one_line(error)}") from error
 
 
-def convert(prepared: GraphModule) -> GraphModule:
-    """`convert_pt2e`, without the caches that would keep each model and its weights forever."""
-    converted: GraphModule = convert_pt2e(prepared)
-    for module, name in _CACHES:
-        getattr(getattr(sys.modules.get(module), name, None), "cache_clear", lambda: None)()
-    return converted
-
-
 def arguments(node: Node) -> dict[str, Any]:
     """The arguments of a call of an op, by their names in its schema, with the defaults."""
     parameters = node.target._schema.arguments  # type: ignore[union-attr]
     given = {p.name: value for p, value in zip(parameters, node.args, strict=False)} | node.kwargs
     return {p.name: given.get(p.name, p.default_value) for p in parameters}
+
+
+def operands_of(node: Node) -> list[Node]:
+    """The tensors among a call's positional arguments, in order, and as often as they are given."""
+    return [argument for argument in tree_leaves(node.args) if isinstance(argument, Node)]
 
 
 def constant(module: GraphModule, value: Any) -> torch.Tensor | None:

@@ -9,12 +9,13 @@ import numpy as np
 import torch
 
 from opgauge.errors import UsageError
-from opgauge.lowering.c.emitter import CProgram, Parameter
+from opgauge.lowering.c.emitter import CProgram, Parameter, library_of
 from opgauge.lowering.c.process import RunnerProcess
 from opgauge.lowering.c.runner_table import runner_table
 from opgauge.lowering.c.toolchains import (
+    RUNNER,
     Toolchain,
-    common_objects,
+    compiled,
     cortex_m_toolchain,
     execute,
     host_toolchain,
@@ -43,7 +44,8 @@ class Build:
             raise UsageError("the programs of a build need different names")
         self._toolchain, self._programs = toolchain, list(programs)
         self._process: RunnerProcess | None = None
-        objects = common_objects(toolchain)
+        sources = [*library_of(programs), RUNNER / "runner.c", *toolchain.startup]
+        objects = {f"{s.stem}.o": compiled(toolchain, s) for s in sources if s.suffix == ".c"}
         with tempfile.TemporaryDirectory(prefix="opgauge-") as name:
             folder = Path(name)
             (folder / "programs").mkdir()

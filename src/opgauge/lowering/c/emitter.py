@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -17,8 +18,10 @@ from opgauge.lowering.c.arena import Lifetime, plan_arena
 from opgauge.lowering.c.listing import Buffer, KernelCall, View
 from opgauge.lowering.c.literals import C_TYPES, literal
 from opgauge.lowering.c.translation import translate
+from opgauge.lowering.errors import LoweringError
 
 LIBRARY = Path(__file__).parent / "library"
+_INCLUDE_INT16 = '#include "opgauge_int16.h"'
 
 
 class Parameter(NamedTuple):
@@ -48,7 +51,7 @@ class CProgram:
     def write(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write `<name>.h`, `<name>.c` and the kernel library into `folder`."""
         files = {f"{self.name}.h": self.header, f"{self.name}.c": self.source}
-        files |= {path.name: path.read_text() for path in sorted(LIBRARY.glob("*.[ch]"))}
+        files |= {path.name: path.read_text() for path in library_of([self])}
         try:
             Path(folder).mkdir(parents=True, exist_ok=True)
             for name, text in files.items():
@@ -57,6 +60,14 @@ class CProgram:
         except OSError as error:
             raise UsageError(f"can't write to {folder}: {one_line(error)}") from error
         return [Path(folder, name) for name in files]
+
+
+def library_of(programs: Sequence[CProgram]) -> list[Path]:
+    """The files of the kernel library. Those for int16 are left out unless a program needs them."""
+    has_int16 = any(_INCLUDE_INT16 in program.source for program in programs)
+    return [
+        path for path in sorted(LIBRARY.glob("*.[ch]")) if has_int16 or "int16" not in path.stem
+    ]
 
 
 def emit_c(lowered: GraphModule | ExportedProgram, name: str = "model") -> CProgram:
@@ -79,14 +90,16 @@ def emit_c(lowered: GraphModule | ExportedProgram, name: str = "model") -> CProg
     signature = f"void {name}_run({', '.join(declarations)})"
     used = {view.buffer.address for call in listing.calls for view in _views(call)}
     body = [f"(void){p.name};" for p in inputs if p.name not in used]
-    body += [_statement(call, name, offsets) for call in listing.calls]
-    arena = [f"static float {name}_arena[{name.upper()}_ARENA_BYTES / 4];"] if arena_bytes else []
+    cell = _arena_dtype(offsets)
+    body += [_statement(call, name, offsets, cell) for call in listing.calls]
+    arena = f"static {C_TYPES[cell]} {name}_arena[{name.upper()}_ARENA_BYTES / {cell.itemsize}];"
+    has_int16 = any(call.kernel.startswith("og_int16_") for call in listing.calls)
     parts = [
         f'/* Emitted by opgauge. */\n#include "{name}.h"',
         "#include <math.h>",
-        '#include "opgauge_kernels.h"',
+        _INCLUDE_INT16 if has_int16 else '#include "opgauge_kernels.h"',
         "\n".join(listing.definitions),
-        *arena,
+        *([arena] if arena_bytes else []),
         "\n".join([signature, "{", *(f"    {line}" for line in body), "}\n"]),
     ]
     header = _header(name, signature, inputs + outputs, arena_bytes)
@@ -150,12 +163,20 @@ def _place(calls: list[KernelCall]) -> tuple[dict[Buffer, int], int]:
     return {buffer: offsets[home] for buffer, home in homes.items()}, size
 
 
-def _statement(call: KernelCall, name: str, offsets: dict[Buffer, int]) -> str:
+def _arena_dtype(buffers: Iterable[Buffer]) -> torch.dtype:
+    """C lets any array be read as bytes, but as no other type than its own."""
+    wide = {buffer.dtype for buffer in buffers} - {torch.int8}
+    if len(wide) > 1:
+        raise LoweringError("a C program can't compute both on floats and on int16 codes")
+    return wide.pop() if wide else torch.float32
+
+
+def _statement(call: KernelCall, name: str, offsets: dict[Buffer, int], cell: torch.dtype) -> str:
     def pointer(view: View) -> str:
         buffer, offset = view.buffer, int(view.layout.storage_offset())
         base = buffer.address
         if base is None:
-            base = ("" if buffer.dtype == torch.float32 else "(int8_t *)") + f"{name}_arena"
+            base = ("" if buffer.dtype == cell else "(int8_t *)") + f"{name}_arena"
             offset += offsets[buffer] // buffer.dtype.itemsize
         return f"{base} + {offset}" if offset else base
 

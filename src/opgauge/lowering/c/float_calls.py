@@ -1,4 +1,4 @@
-"""The C calls for W8A32's ops, and for the float ops that models put between them."""
+"""The C calls for the float ops that models put between W8A32's layers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,44 +7,12 @@ from typing import Any
 
 import torch
 
+from opgauge.lowering.c import pooling_calls, w8a32_calls
 from opgauge.lowering.c.listing import Listing, Operand, View
 from opgauge.lowering.c.literals import Code
 from opgauge.lowering.errors import LoweringError
-from opgauge.lowering.w8a32 import ops
 
 aten = torch.ops.aten
-
-MAX_STEP = 2**20  # which keeps a tap's position within int32
-
-
-def _layer(c: Listing, weight: torch.Tensor, w_scale: float, bias: Any, b_scale: float) -> Code:
-    arrays = c.array(weight, "weights"), c.array(bias, "bias")
-    return c.struct("w8a32_layer", *arrays, *weight.shape[-2:], float(w_scale), float(b_scale))
-
-
-def _linear(c: Listing, y: View, x: Operand, *layer: Any) -> View:
-    rows = math.prod(y.layout.shape[:-1])
-    return c.call("w8a32_linear", _layer(c, *layer), rows, c.dense(x), y)
-
-
-def _conv(c: Listing, y: View, x: Operand, *args: Any) -> View:
-    *layer, (stride,), (padding,), (dilation,), groups = args
-    signal, taps = c.dense(x), len(layer[0])
-    batch, length, _ = signal.layout.shape
-    if max(stride, padding, dilation) > MAX_STEP:
-        raise LoweringError(f"its stride, padding or dilation exceeds {MAX_STEP}")
-    span = c.struct("span", length, y.layout.shape[2], taps, stride, padding, dilation)
-    return c.call("w8a32_conv", _layer(c, *layer), span, batch, groups, signal, y)
-
-
-def _gru(c: Listing, y: View, x: Operand, state: Operand, *args: Any) -> View:
-    input_weight, input_scale, weight, scale, input_bias, bias_scale, bias = args
-    from_input = _layer(c, input_weight, input_scale, input_bias, bias_scale)
-    from_state = _layer(c, weight, scale, bias, bias_scale)
-    states = View.new(torch.float32, y.layout.shape[1:])
-    batch, steps, _ = states.layout.shape
-    c.call("w8a32_gru", from_input, from_state, batch, steps, c.dense(x), c.dense(state), states)
-    return states.seen_as(states.layout.expand(y.layout.shape))  # the op's two planes are equal
 
 
 def _function(name: str, c: Listing, y: View, x: Operand) -> View:
@@ -90,16 +58,35 @@ def _softmax(logarithm: bool, c: Listing, y: View, x: Operand, axis: int, *_: An
     return result.seen_as(result.layout.movedim(-1, axis))
 
 
+def _layer_norm(c: Listing, y: View, x: Operand, shape: Sequence[int], *args: Any) -> View:
+    weight, bias, eps = args[:3]
+    rows, width, dense = _rows(c, x, range(-len(shape), 0))
+    affine = (None if given is None else c.dense(given) for given in (weight, bias))
+    return c.call("float_layer_norm", rows, width, float(eps), *affine, dense, y, in_place=True)
+
+
+def _batch_norm(c: Listing, y: View, x: Operand, *args: Any) -> View:
+    """One that follows no convolution: a product and a sum, with constants for each channel."""
+    weight, bias, mean, variance, training, _, eps = args[:7]
+    if training or any(isinstance(given, View) for given in args):
+        raise LoweringError("its statistics, weight and bias must be constants")
+    slopes = (1 if weight is None else weight) / (variance.double() + eps).sqrt()
+    offsets = (0 if bias is None else bias) - slopes * mean
+    by_channel = (-1, *[1] * (y.layout.ndim - 2))
+    scaled = View.new(torch.float32, y.layout.shape)
+    _binary("*", c, scaled, x, slopes.float().view(by_channel))
+    return _binary("+", c, y, scaled, offsets.float().view(by_channel))
+
+
 _FUNCTIONS = {
     **{name: f"{name}f" for name in ("tanh", "exp", "log", "log2", "log10", "log1p", "sqrt")},
-    **{name: f"og_{name}" for name in ("sigmoid", "silu", "rsqrt")},
+    **{name: f"og_{name}" for name in ("sigmoid", "silu", "rsqrt", "hardsigmoid", "hardswish")},
     "abs": "fabsf",
 }
 
 RULES: dict[Any, Callable[..., View]] = {
-    ops.LINEAR: _linear,
-    ops.CONV: _conv,
-    ops.GRU: _gru,
+    **w8a32_calls.RULES,
+    **pooling_calls.RULES,
     **{getattr(aten, op).default: partial(_function, name) for op, name in _FUNCTIONS.items()},
     aten.gelu.default: _gelu,
     aten.relu.default: partial(_clamp, low=0, high=None),
@@ -112,6 +99,8 @@ RULES: dict[Any, Callable[..., View]] = {
     aten.mul.Tensor: partial(_binary, "*"),
     aten.div.Tensor: partial(_binary, "/"),
     aten.mean.dim: _mean,
+    aten.layer_norm.default: _layer_norm,
+    aten.batch_norm.default: _batch_norm,
     aten.softmax.int: partial(_softmax, False),
     aten._softmax.default: partial(_softmax, False),
     aten.log_softmax.int: partial(_softmax, True),

@@ -1,5 +1,6 @@
 """The C call for each int8 kernel. A rule takes the listing, the result and the op's arguments."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -73,6 +74,42 @@ def _average_pool(c: Listing, y: View, x: Operand, *args: Any) -> View:
     return c.call("int8_average_pool", average, _window(c, image, *args[:4], (1, 1)), image, y)
 
 
+def _around(x: View, axis: int) -> tuple[int, int, int]:
+    """The number of values before an axis, along it and after it."""
+    shape = x.layout.shape
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def _gather(c: Listing, y: View, x: Operand, axis: int, sources: torch.Tensor) -> View:
+    dense = c.dense(x)
+    blocks, size, run = _around(dense, axis)
+    gather = c.struct("gather", c.array(sources, "sources"), blocks, size, len(sources), run)
+    return c.call("int8_gather", gather, dense, y)
+
+
+def _scale_channels(c: Listing, y: View, x: Operand, axis: int, *args: Any) -> View:
+    lines, zero, output = args
+    sizes = _around(y, axis) if len(lines) > 1 else (1, 1, y.layout.numel())
+    how = c.struct("int8_lines", c.array(lines, "lines"), *sizes, zero, output)
+    return c.call("int8_scale_channels", how, c.dense(x), y, in_place=True)
+
+
+def _resample(c: Listing, y: View, x: Operand, *args: Any) -> View:
+    image = c.dense(x)
+    batch, *plane, channels = image.layout.shape
+    axes = [(c.array(t, "taps"), n, *t.shape[:2]) for t, n in zip(args[:2], plane, strict=True)]
+    how = c.struct("int8_resampling", batch, channels, *axes, *args[2:])
+    return c.call("int8_resample", how, image, y)
+
+
+def _softmax(kernel: str, c: Listing, y: View, x: Operand, *args: Any) -> View:
+    table, factor, shift, output = args
+    multipliers = (factor, 0) if kernel == "int8_softmax" else factor
+    how = c.struct("int8_exponentials", c.array(table, "table"), *multipliers, shift, output)
+    rows, width, _ = _around(y, y.layout.ndim - 1)
+    return c.call(kernel, how, rows, width, c.dense(x), y, in_place=True)
+
+
 RULES: dict[Any, Callable[..., View]] = {
     kernels.int8_quantize.default: _quantize,
     kernels.int8_dequantize.default: _dequantize,
@@ -86,4 +123,9 @@ RULES: dict[Any, Callable[..., View]] = {
     kernels.int8_conv.default: _conv,
     kernels.int8_max_pool.default: _max_pool,
     kernels.int8_average_pool.default: _average_pool,
+    kernels.int8_gather.default: _gather,
+    kernels.int8_scale_channels.default: _scale_channels,
+    kernels.int8_resample.default: _resample,
+    kernels.int8_softmax.default: partial(_softmax, "int8_softmax"),
+    kernels.int8_log_softmax.default: partial(_softmax, "int8_log_softmax"),
 }

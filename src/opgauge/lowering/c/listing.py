@@ -99,7 +99,7 @@ class Listing:
 
     def copy(self, source: Operand, target: View) -> View:
         view = self.view(source)
-        kernel = "int8_copy" if target.buffer.dtype == torch.int8 else "float_copy"
+        kernel = "float_copy" if target.buffer.dtype == torch.float32 else "int8_copy"
         axes = self.walk(view.layout.expand(target.layout.shape), target.layout)
         return self.call(kernel, *axes, view, target)
 
@@ -110,6 +110,9 @@ class Listing:
         return *self.walk(first, second), *views, result
 
     def call(self, kernel: str, *arguments: Any, in_place: bool = False) -> View:
+        """An int8 kernel gives way to its twin if the codes are int16."""
+        if any(isinstance(a, View) and a.buffer.dtype == torch.int16 for a in arguments):
+            kernel = kernel.replace("int8_", "int16_")
         self.calls.append(KernelCall(f"og_{kernel}", arguments, in_place))
         result: View = arguments[-1]
         return result

@@ -10,7 +10,12 @@ import torch
 
 from opgauge.package.dtypes import Array
 
-C_TYPES = {torch.float32: "float", torch.int8: "int8_t", torch.int32: "int32_t"}
+C_TYPES = {
+    torch.float32: "float",
+    torch.int8: "int8_t",
+    torch.int16: "int16_t",
+    torch.int32: "int32_t",
+}
 
 # A compiler reads a megabyte of string literals many times faster than a list of numbers.
 _LONG_LIST = 4096

@@ -98,9 +98,8 @@ def cortex_m_toolchain() -> Toolchain:
 
 
 @functools.cache
-def common_objects(toolchain: Toolchain) -> dict[str, bytes]:
-    """The kernels and the runner, compiled once a process. In memory, so a kill leaves no file."""
-    sources = [*sorted(LIBRARY.glob("*.c")), RUNNER / "runner.c", *toolchain.startup]
+def compiled(toolchain: Toolchain, source: Path) -> bytes:
+    """A file of the library or the runner, once a process. In memory, so a kill leaves no file."""
     with tempfile.TemporaryDirectory(prefix="opgauge-") as folder:
-        execute([*toolchain.compiler, "-c", *map(str, sources)], Path(folder))
-        return {path.name: path.read_bytes() for path in sorted(Path(folder).glob("*.o"))}
+        execute([*toolchain.compiler, "-c", str(source), "-o", "object"], Path(folder))
+        return Path(folder, "object").read_bytes()

@@ -46,8 +46,8 @@ def _result_of(node: Node, address: str | None = None) -> View:
     fake = node.meta.get("val")
     if not isinstance(fake, torch.Tensor) or not all(isinstance(size, int) for size in fake.shape):
         raise cannot_lower(node, "C needs every value to be a tensor of a fixed shape")
-    if fake.dtype not in (torch.float32, torch.int8):
-        raise cannot_lower(node, f"it is {dtype_name(fake.dtype)}, not float32 or int8")
+    if fake.dtype not in (torch.float32, torch.int8, torch.int16):
+        raise cannot_lower(node, f"it is {dtype_name(fake.dtype)}, not float32, int8 or int16")
     _check_sizes(node)
     return View.new(fake.dtype, fake.shape, address)
 
@@ -111,7 +111,7 @@ def _check_sizes(node: Node) -> None:
 
 def _check_weights(node: Node, values: dict[Node, Any]) -> None:
     for name, source in arguments(node).items():
-        is_activation = name in ("x", "a", "b", "input", "inputs", "hidden")
+        is_activation = name in ("x", "a", "b", "input", "inputs", "hidden", "cell")
         if isinstance(source, Node) and not is_activation and isinstance(values[source], View):
             raise cannot_lower(node, f"its {name} must be a constant")
 

@@ -4,6 +4,7 @@ Kernels take and give dense tensors. An ATen value is such a tensor and the orde
 memory, so a permute costs nothing until a kernel needs another order.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,6 +32,15 @@ class Value:
     ) -> "Value":
         axes = tuple(range(len(shape)) if order is None else order)
         return Value(data, tuple(shape[axis] for axis in axes), tuple(shape), axes)
+
+    @staticmethod
+    def leading(values: Sequence["Value"]) -> "Value":
+        """The operand whose order the others take, since it would cost the most to copy."""
+        return max(values, key=lambda v: (isinstance(v.data, Node), math.prod(v.shape)))
+
+    def resized(self, data: Node | torch.Tensor, axis: int, size: int) -> "Value":
+        """`data`, in the order of this value and with another size along one axis."""
+        return Value.of(data, (*self.shape[:axis], size, *self.shape[axis + 1 :]), self.order)
 
     def long_axes(self, order: Sequence[int]) -> list[int]:
         return [axis for axis in order if self.shape[axis] != 1]
@@ -63,6 +73,13 @@ class Builder:
     def call(self, kernel: Any, *args: Any) -> Node:
         return self.graph.call_function(kernel.default, tuple(map(self.node, args)))
 
+    def view(self, op: Any, data: Node | torch.Tensor, *args: Any) -> Node | torch.Tensor:
+        """An ATen view op. Of a constant, that is another constant."""
+        if isinstance(data, torch.Tensor):
+            viewed: torch.Tensor = op(data, *args)
+            return viewed
+        return self.graph.call_function(op, (data, *args))
+
     def finish(self) -> GraphModule:
         self.graph.eliminate_dead_code()
         return GraphModule(self._constants, self.graph)
@@ -71,8 +88,8 @@ class Builder:
         """The value with its axes in `order`, which by default is ATen's own."""
         wanted = Value.of(value.data, value.shape, order)
         if value.long_axes(value.order) == value.long_axes(wanted.order):
-            return self._view(value, wanted.stored)
-        data = self._view(value, tuple(value.shape[axis] for axis in value.order))
+            return self._stored_as(value, wanted.stored)
+        data = self._stored_as(value, tuple(value.shape[axis] for axis in value.order))
         axes = [value.order.index(axis) for axis in wanted.order]
         if isinstance(data, torch.Tensor):
             return data.permute(axes)
@@ -81,12 +98,10 @@ class Builder:
             self._copies[key] = self.call(kernels.int8_permute, data, axes)
         return self._copies[key]
 
-    def _view(self, value: Value, shape: tuple[int, ...]) -> Node | torch.Tensor:
+    def _stored_as(self, value: Value, shape: tuple[int, ...]) -> Node | torch.Tensor:
         if value.stored == shape:
             return value.data
-        if isinstance(value.data, torch.Tensor):
-            return value.data.reshape(shape)
-        return self.call(aten.reshape, value.data, list(shape))
+        return self.view(aten.reshape.default, value.data, list(shape))
 
     def reshaped(self, value: Value, shape: Sequence[int]) -> Value:
         result = Value.of(value.data, shape)

@@ -7,7 +7,8 @@ import torch
 from torch.fx import GraphModule, Interpreter, Node
 
 from opgauge.errors import UsageError
-from opgauge.lowering.int8.aten import BINARY, CLAMPS, WEIGHTED
+from opgauge.lowering.int8.aten import BINARY, BY_CHANNEL, CLAMPS, WEIGHTED
+from opgauge.lowering.int8.grids import Grids
 
 # The ends of int32 that float32 can hold. PT2E clamps in float32, where 2^31 - 1 would round up
 # and then wrap around.
@@ -67,11 +68,11 @@ class _Calibration(Interpreter):
 
 def _is_clamped_at_once(observer: Node) -> bool:
     """A convolution before a relu shares its scale, and needs no codes for what relu removes."""
-    computed = observer.all_input_nodes[0].target in WEIGHTED | BINARY
+    computed = observer.all_input_nodes[0].target in WEIGHTED | BINARY | BY_CHANNEL
     return computed and all(user.target in CLAMPS for user in observer.users)
 
 
-def calibrate(prepared: GraphModule, samples: Sequence[Sample]) -> None:
+def calibrate(prepared: GraphModule, samples: Sequence[Sample], grids: Grids) -> None:
     calibration = _Calibration(prepared)
     for number, sample in enumerate(samples):
         try:
@@ -86,6 +87,9 @@ def calibrate(prepared: GraphModule, samples: Sequence[Sample]) -> None:
     for node in prepared.graph.nodes:
         if node.op == "call_module" and node not in calibration.shown:
             raise UsageError(f"{node.args[0]} has no finite value on the calibration data")
+        if node.op == "call_module":
+            grids.fix_range(node.all_input_nodes[0].target, calibration.fetch_attr(node.target))
+    for node in prepared.graph.nodes:
         if node.target in WEIGHTED and len(node.all_input_nodes) == 3:
             _make_room_for_bias(calibration, node)
 

@@ -10,20 +10,30 @@ MAX_SHIFT = 62
 MAX_DIVISOR_SHIFT = 39
 
 
-def fixed_point(factor: float, max_shift: int = MAX_SHIFT) -> tuple[int, int]:
-    """(multiplier, shift), with factor = multiplier / 2^shift and the multiplier in Q31."""
-    factor = min(factor, 2.0**29)  # where the smallest step saturates already
-    shift = min(31 - math.frexp(factor)[1], max_shift)
-    return min(round(math.ldexp(factor, shift)), 2**31 - 1), shift
+def fixed_point(factor: float, max_shift: int = MAX_SHIFT, bits: int = 31) -> tuple[int, int]:
+    """(multiplier, shift), with factor = multiplier / 2^shift and a multiplier of `bits` bits."""
+    factor = min(factor, 2.0 ** (bits - 2))  # where the smallest step saturates already
+    shift = min(bits - math.frexp(factor)[1], max_shift)
+    return min(round(math.ldexp(factor, shift)), 2**bits - 1), shift
 
 
-def fixed_point_pair(first: float, second: float) -> tuple[int, int, int]:
-    """Two multipliers of up to 52 bits and their common shift, for the terms of a sum.
+def common_shift(bits: int, *factors: float) -> int:
+    """The largest that leaves all these factors within `bits` bits."""
+    return min(bits - math.frexp(max(map(abs, factors)))[1], MAX_SHIFT)
+
+
+def fixed_point_pair(first: float, second: float, code_bits: int) -> tuple[int, int, int]:
+    """Two multipliers and their common shift, for the terms of a sum. For int8 they have 52 bits.
 
     The width keeps the smaller term exact enough when the larger one is zero or cancels.
     """
-    shift = min(52 - math.frexp(max(abs(first), abs(second)))[1], MAX_SHIFT)
+    shift = common_shift(60 - code_bits, first, second)
     return round(math.ldexp(first, shift)), round(math.ldexp(second, shift)), max(shift, 1)
+
+
+def dtype_of(output: list[int]) -> torch.dtype:
+    """Of the codes that [zero point, lowest code, highest code] describes."""
+    return torch.int8 if output[2] <= 127 else torch.int16
 
 
 def to_codes(
@@ -34,10 +44,11 @@ def to_codes(
     quotient = numerator.div(denominator, rounding_mode="floor")
     remainder = numerator.remainder(denominator)
     quotient += remainder + (quotient & 1) > denominator - remainder
-    return (quotient + zero_point).clamp(low, high).to(torch.int8).contiguous()
+    return (quotient + zero_point).clamp(low, high).to(dtype_of(output)).contiguous()
 
 
 def real_to_codes(steps: torch.Tensor, output: list[int]) -> torch.Tensor:
     """Round a real number of steps. An infinity saturates, and NaN gives the zero point."""
     zero_point, low, high = output
-    return (steps.nan_to_num(0.0).round() + zero_point).clamp(low, high).to(torch.int8).contiguous()
+    codes = steps.nan_to_num(0.0).round() + zero_point
+    return codes.clamp(low, high).to(dtype_of(output)).contiguous()

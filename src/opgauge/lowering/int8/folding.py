@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from torch.fx import GraphModule, Node
+import torch
+from torch.fx import GraphModule, Node, map_arg
 
-from opgauge.lowering.graphs import arguments
+from opgauge.lowering.graphs import arguments, operands_of
 from opgauge.lowering.int8.aten import (
+    BY_CHANNEL,
     DEQUANTIZE,
     DEQUANTIZE_CHANNELS,
     QUANTIZE,
@@ -13,14 +15,16 @@ from opgauge.lowering.int8.aten import (
     aten,
 )
 from opgauge.lowering.int8.qparams import Folded, QParams, attach, read_qparams
+from opgauge.lowering.int8.single_results import keep_single_results
+
+_DEQUANTIZERS = (DEQUANTIZE, DEQUANTIZE_CHANNELS)
 
 
 def fold_quantization(module: GraphModule) -> None:
     """`dequantize -> op -> quantize` becomes `op`, on int8. Only the graph's edges keep theirs."""
     graph = module.graph
+    keep_single_results(graph)
     for node in list(graph.nodes):
-        if node.target is aten.max_pool2d_with_indices.default:
-            _drop_indices(node)
         if node.target in {QUANTIZE, DEQUANTIZE, DEQUANTIZE_CHANNELS, *QUANTIZED}:
             _make_positional(node)
     for node in list(graph.nodes):
@@ -34,20 +38,11 @@ def fold_quantization(module: GraphModule) -> None:
         if parameters is None:
             continue
         attach(node, parameters)
-        node.args = tuple(arg.args[0] if isinstance(arg, Node) else arg for arg in node.args)
+        node.args = map_arg(node.args, lambda n: n.args[0] if n.target in _DEQUANTIZERS else n)
         for quantize in list(node.users):
             quantize.replace_all_uses_with(node)
             graph.erase_node(quantize)
     graph.eliminate_dead_code()
-
-
-def _drop_indices(pool: Node) -> None:
-    if any(item.args[1] != 0 and item.users for item in pool.users):
-        return
-    for item in list(pool.users):
-        item.replace_all_uses_with(pool)
-        pool.graph.erase_node(item)
-    pool.target = aten.max_pool2d.default
 
 
 def _make_positional(node: Node) -> None:
@@ -60,9 +55,11 @@ def _make_positional(node: Node) -> None:
 
 
 def _parameters(node: Node) -> Folded | None:
-    operands = [arg for arg in node.args if isinstance(arg, Node)]
-    if any(operand.target not in (DEQUANTIZE, DEQUANTIZE_CHANNELS) for operand in operands):
-        return None
+    operands = operands_of(node)
+    for number, operand in enumerate(operands):
+        may_be_float = number > 0 and node.target in BY_CHANNEL and operand.op == "get_attr"
+        if operand.target not in _DEQUANTIZERS and not may_be_float:
+            return None
     if any(user.target is not QUANTIZE for user in node.users):
         return None
     outputs = {read_qparams(user) for user in node.users}
@@ -73,6 +70,8 @@ def _parameters(node: Node) -> Folded | None:
 
 def _input_parameters(dequantize: Node) -> QParams:
     """With the range that the codes really have. Dequantizing states one, and clamps nothing."""
-    source = dequantize.all_input_nodes[0]
-    made = read_qparams(source) if source.target is QUANTIZE else QParams()
-    return replace(read_qparams(dequantize), quant_min=made.quant_min, quant_max=made.quant_max)
+    if dequantize.op == "get_attr":
+        return QParams.plain(torch.float32)
+    source, stated = dequantize.all_input_nodes[0], read_qparams(dequantize)
+    made = read_qparams(source) if source.target is QUANTIZE else QParams.plain(stated.dtype)
+    return replace(stated, quant_min=made.quant_min, quant_max=made.quant_max)

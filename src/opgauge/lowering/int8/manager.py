@@ -10,9 +10,13 @@ from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule
 
 from opgauge.errors import UsageError
+from opgauge.lowering.errors import cannot_lower
+from opgauge.lowering.fake_values import propagate
+from opgauge.lowering.graphs import constant
+from opgauge.lowering.int8.dtype_rule import dtype_rule
 from opgauge.lowering.int8.folding import fold_quantization
 from opgauge.lowering.int8.layout import make_layout_explicit, validate_convolutions
-from opgauge.lowering.int8.retrace import dtype_rule, retrace
+from opgauge.lowering.int8.single_results import needs_shapes
 from opgauge.lowering.int8.substitution import substitute_kernels
 
 # Returns a PassResult or a GraphModule, or None after changing its argument.
@@ -40,10 +44,10 @@ class PassManager:
     ) -> Iterator[tuple[str, GraphModule]]:
         """Yield each pass's name and the graph that it left, which the next pass may change."""
         module = _working_copy(quantized)
-        mode = FakeTensorMode(allow_non_fake_inputs=True)
-        inputs = _fake_inputs(module, example_inputs, mode)
-        if self.passes[:1] != [fold_quantization]:  # which alone needs no fake values
-            retrace(module, inputs, mode)
+        inputs = _fake_inputs(module, example_inputs)
+        # Folding alone needs no fake values, but for a few ops.
+        if self.passes[:1] != [fold_quantization] or needs_shapes(module.graph):
+            _retrace(module, inputs)
         for step in self.passes:
             name = getattr(step, "__name__", type(step).__name__)
             if not callable(step):
@@ -55,7 +59,7 @@ class PassManager:
                     raise UsageError(f"the pass {name} returned a {type(result).__name__}")
                 module = result
                 if step is not validate_convolutions:
-                    retrace(module, inputs, mode)
+                    _retrace(module, inputs)
             yield name, module
 
     def run(
@@ -85,9 +89,19 @@ def _working_copy(quantized: GraphModule | ExportedProgram) -> GraphModule:
     return GraphModule(quantized, graph)
 
 
-def _fake_inputs(
-    module: GraphModule, example_inputs: Sequence[torch.Tensor], mode: FakeTensorMode
-) -> list[Any]:
+def _retrace(module: GraphModule, inputs: Sequence[torch.Tensor]) -> None:
+    """From the inputs on, since a pass may have left any values, or none."""
+    remaining = iter(inputs)
+    for node in module.graph.nodes:
+        node.meta.pop("val", None)
+        if node.op == "placeholder":
+            node.meta["val"] = next(remaining)
+        elif node.op not in ("call_function", "output") and constant(module, node) is None:
+            raise cannot_lower(node, "the graph must consist of ATen calls and unchanging tensors")
+    propagate(module)
+
+
+def _fake_inputs(module: GraphModule, example_inputs: Sequence[torch.Tensor]) -> list[Any]:
     count = len(module.graph.find_nodes(op="placeholder"))
     if (
         not isinstance(example_inputs, tuple | list)
@@ -95,5 +109,5 @@ def _fake_inputs(
         or not all(isinstance(tensor, torch.Tensor) for tensor in example_inputs)
     ):
         raise UsageError(f"example_inputs must be a tuple of the graph's {count} input tensor(s)")
-    with mode:
+    with FakeTensorMode(allow_non_fake_inputs=True):
         return [torch.empty(tensor.shape, dtype=tensor.dtype) for tensor in example_inputs]

@@ -31,9 +31,12 @@ def lower_int8(
     calibration_inputs: Iterable[Sequence[torch.Tensor]],
     *,
     extra_passes: Iterable[Pass] = (),
+    activations: str = "int8",
+    tflite_scales: bool = False,
 ) -> ExportedProgram:
     """`quantize_int8`, then `lower_quantized_int8` for the shapes of the first sample."""
     samples = checked_samples(calibration_inputs)
     inputs = tuple(x.clone(memory_format=torch.contiguous_format) for x in samples[0])
-    lowered = lower_quantized_int8(quantize_int8(model, samples), inputs, extra_passes=extra_passes)
+    quantized = quantize_int8(model, samples, activations=activations, tflite_scales=tflite_scales)
+    lowered = lower_quantized_int8(quantized, inputs, extra_passes=extra_passes)
     return export(lowered, inputs)

@@ -9,6 +9,7 @@ from torch.fx import Node
 
 from opgauge.lowering.errors import cannot_lower
 from opgauge.lowering.graphs import arguments, constant, dtype_name
+from opgauge.lowering.int8.aten import CODES
 
 # Under `custom`, the one entry of a node's metadata that all of torch's tracers carry over.
 _KEY = "opgauge_qparams"
@@ -23,6 +24,16 @@ class QParams:
     quant_min: int = -128
     quant_max: int = 127
     dtype: torch.dtype = torch.int8
+
+    @classmethod
+    def plain(cls, dtype: torch.dtype) -> "QParams":
+        """Of numbers that were never quantized, and so stand for themselves."""
+        whole = torch.iinfo(dtype if dtype in CODES else torch.int8)
+        return cls(quant_min=whole.min, quant_max=whole.max, dtype=dtype)
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.dtype.itemsize
 
     @property
     def scale(self) -> float:
@@ -58,8 +69,8 @@ def read_qparams(node: Node) -> QParams:
     else:
         scales, zero_point = (args["scale"],), args["zero_point"]
     low, high, dtype = args["quant_min"], args["quant_max"], args["dtype"]
-    if dtype not in (torch.int8, torch.int32):
-        raise cannot_lower(node, f"its codes are {dtype_name(dtype)}, not int8")
+    if dtype not in (*CODES, torch.int32):
+        raise cannot_lower(node, f"its codes are {dtype_name(dtype)}, not int8 or int16")
     if args.get("out_dtype") not in (None, torch.float32):
         raise cannot_lower(node, f"it gives {dtype_name(args['out_dtype'])}, not float32")
     floats, codes = torch.finfo(torch.float32), torch.iinfo(dtype)
@@ -68,6 +79,8 @@ def read_qparams(node: Node) -> QParams:
     integers = all(isinstance(value, int) for value in (low, zero_point, high))
     if not integers or not codes.min <= low <= zero_point <= high <= codes.max:
         raise cannot_lower(node, f"the zero point {zero_point} and range [{low}, {high}] don't fit")
+    if dtype == torch.int16 and (zero_point != 0 or high <= 127):
+        raise cannot_lower(node, "int16 codes must have the zero point 0, and reach past 127")
     return QParams(scales, zero_point, low, high, dtype)
 
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
-from torchao.quantization.pt2e import MinMaxObserver, PerChannelMinMaxObserver
-from torchao.quantization.pt2e.quantize_pt2e import prepare_pt2e
+from torchao.quantization.pt2e import PerChannelMinMaxObserver
 from torchao.quantization.pt2e.quantizer import (
     DerivedQuantizationSpec,
     QuantizationAnnotation,
@@ -15,17 +14,16 @@ from torchao.quantization.pt2e.quantizer import (
     SharedQuantizationSpec,
 )
 
-from opgauge.errors import UsageError
-from opgauge.lowering.graphs import convert, export
-from opgauge.lowering.int8.aten import BINARY, QUANTIZED, SHARING, WEIGHTED, aten
+from opgauge.lowering.graphs import export
+from opgauge.lowering.int8.aten import BINARY, BY_CHANNEL, JOINS, QUANTIZED, WEIGHTED, aten
 from opgauge.lowering.int8.calibration import BIAS_MAX, BIAS_MIN, calibrate, checked_samples
-
-# The smallest scale. The product of two, which is a bias's scale, is still a normal float32.
-_EPS = 2.0**-60
+from opgauge.lowering.int8.grids import SMALLEST_SCALE, Grids
+from opgauge.lowering.int8.single_results import keep_single_results
+from opgauge.lowering.pt2e import convert, prepare
 
 _WEIGHT = QuantizationSpec(
     torch.int8,
-    PerChannelMinMaxObserver.with_args(eps=_EPS),
+    PerChannelMinMaxObserver.with_args(eps=SMALLEST_SCALE),
     quant_min=-127,
     quant_max=127,
     qscheme=torch.per_channel_symmetric,
@@ -39,18 +37,13 @@ def _bias_parameters(observers: Sequence[Any]) -> tuple[torch.Tensor, torch.Tens
 
 
 class Int8Quantizer(Quantizer):  # type: ignore[misc]
-    def __init__(self, quant_min: int) -> None:
+    def __init__(self, grids: Grids) -> None:
         super().__init__()
-        self._activation = QuantizationSpec(
-            torch.int8,
-            MinMaxObserver.with_args(eps=_EPS),
-            quant_min=quant_min,
-            quant_max=127,
-            qscheme=torch.per_tensor_affine,
-        )
+        self._grids, self._activation = grids, grids.spec()
 
     def transform_for_annotation(self, model: GraphModule) -> GraphModule:
         graph = model.graph
+        keep_single_results(graph)
         for node in list(graph.nodes):
             if node.target is aten._assert_tensor_metadata.default:
                 graph.erase_node(node)
@@ -72,6 +65,7 @@ class Int8Quantizer(Quantizer):  # type: ignore[misc]
 
     def _annotation(self, node: Node) -> Any:
         x, *others = node.all_input_nodes
+        as_input = SharedQuantizationSpec((x, node))
         inputs = dict.fromkeys(node.all_input_nodes, self._activation)
         if node.target in WEIGHTED:
             inputs[others[0]] = _WEIGHT
@@ -85,7 +79,11 @@ class Int8Quantizer(Quantizer):  # type: ignore[misc]
                     qscheme=torch.per_channel_symmetric,
                     ch_axis=0,
                 )
-        output = SharedQuantizationSpec((x, node)) if node.target in SHARING else self._activation
+        elif node.target in BY_CHANNEL:  # the lowering makes multipliers of its float constants
+            inputs = {x: self._activation}
+        elif node.target in JOINS:
+            inputs |= dict.fromkeys(others, as_input)
+        output = as_input if self._grids.is_shared(node.target) else self._activation
         return QuantizationAnnotation(inputs, output, _annotated=True)
 
     def validate(self, model: GraphModule) -> None:
@@ -93,7 +91,8 @@ class Int8Quantizer(Quantizer):  # type: ignore[misc]
 
 
 def _can_take(node: Node) -> bool:
-    if node.target in WEIGHTED and any(n.op != "get_attr" for n in node.all_input_nodes[1:]):
+    has_constants = node.target in WEIGHTED | BY_CHANNEL
+    if has_constants and any(n.op != "get_attr" for n in node.all_input_nodes[1:]):
         return False
     values = [n.meta.get("val") for n in (node, *node.all_input_nodes) if n.op != "get_attr"]
     return all(isinstance(v, torch.Tensor) and v.dtype == torch.float32 for v in values)
@@ -127,6 +126,8 @@ def quantize_int8(
     calibration_inputs: Iterable[Sequence[torch.Tensor]],
     *,
     quant_min: int = -128,
+    activations: str = "int8",
+    tflite_scales: bool = False,
 ) -> GraphModule:
     """A copy of a float32 model, in eval mode, with quantize and dequantize nodes around each op.
 
@@ -134,11 +135,14 @@ def quantize_int8(
     Activations get one scale and zero point for each tensor, which map the smallest and largest
     finite values seen onto [`quant_min`, 127]. Weights are symmetric for each output channel, in
     [-127, 127], and biases int32. Inputs and outputs stay float32, as do ops with no int8 form.
+
+    A softmax's result has a fixed scale, as in TFLite. With `tflite_scales`, so have those of
+    sigmoid, tanh and log_softmax, and an average pooling keeps its input's. `activations="int16"`
+    is TFLite's 16x8 scheme: it implies those scales, and has no zero points.
     """
-    if not isinstance(quant_min, int) or not -128 <= quant_min <= 0:
-        raise UsageError(f"quant_min must be an integer from -128 to 0, not {quant_min!r}")
+    grids = Grids(quant_min, activations, tflite_scales)
     samples = checked_samples(calibration_inputs)
-    prepared = prepare_pt2e(_functional(export(model, samples[0])), Int8Quantizer(quant_min))
-    calibrate(prepared, samples)
+    prepared = prepare(_functional(export(model, samples[0])), Int8Quantizer(grids))
+    calibrate(prepared, samples, grids)
     converted = convert(prepared)
     return GraphModule(converted, converted.graph)  # which drops the float weights

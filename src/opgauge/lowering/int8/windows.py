@@ -10,12 +10,16 @@ from torch.fx import Node
 from opgauge.lowering.errors import cannot_lower
 from opgauge.lowering.graphs import arguments, fake_of
 from opgauge.lowering.int8.builder import CHANNELS_LAST, Builder, Value
-from opgauge.lowering.int8.elementwise import input_of, parameters_of
-from opgauge.lowering.int8.fixed_point import MAX_DIVISOR_SHIFT, fixed_point
+from opgauge.lowering.int8.elementwise import factor_of_quotient, input_of, parameters_of
+from opgauge.lowering.int8.fixed_point import fixed_point
 from opgauge.lowering.int8.movement import rescaled
 from opgauge.lowering.int8.ops import kernels
+from opgauge.lowering.int8.qparams import QParams
+from opgauge.lowering.int8.resampling import weighted_taps
 
 _MAX_WINDOW = 2**20  # values in an average, and places that a window skips or reaches over
+_MAX_INT16_WINDOW = 2**16  # so that the sum times its multiplier fits 64 bits
+_LEAST_MULTIPLIER_BITS = 22
 
 
 def _constant(builder: Builder, node: Node, name: str, dtype: torch.dtype) -> Value:
@@ -46,19 +50,29 @@ def _layer(
         if bias.shape != scales.shape or not torch.allclose(stated, scales, rtol=2**-22, atol=0):
             raise cannot_lower(node, "its bias must be at the input's scale times the weight's")
 
-    # The sum of products is kept in int32. The bias joins it in int64.
-    reach = max(x.quant_max - x.zero_point, x.zero_point - x.quant_min)
-    if weight[0].numel() * 128 * reach >= 2**31 and (
-        int(weight.flatten(1).short().abs().sum(1).max()) * reach >= 2**31
-    ):
-        raise cannot_lower(node, f"a sum of {weight[0].numel()} products could overflow int32")
-    multipliers, shifts = zip(*map(fixed_point, (scales / result.scale).tolist()), strict=True)
+    bits = _multiplier_bits(node, x, weight)
+    factors = (fixed_point(factor, bits=bits) for factor in (scales / result.scale).tolist())
+    multipliers, shifts = zip(*factors, strict=True)
     return (
         weight,
         bias,
         torch.tensor(multipliers, dtype=torch.int32),
         torch.tensor(shifts, dtype=torch.int8),
     )
+
+
+def _multiplier_bits(node: Node, x: QParams, weight: torch.Tensor) -> int:
+    """As many as fit 64 bits together with the largest sum of products, and an int32 bias."""
+    reach = max(x.quant_max - x.zero_point, x.zero_point - x.quant_min)
+    largest = weight[0].numel() * 128 * reach
+    if largest >= 2**31:
+        largest = int(weight.flatten(1).short().abs().sum(1).max()) * reach
+    bits = 63 - (largest + 2**31).bit_length()
+    # Sums of int8 are kept in int32, and those of int16 in int64.
+    if bits < (31 if x.dtype == torch.int8 else _LEAST_MULTIPLIER_BITS):
+        room = "int32" if x.dtype == torch.int8 else "41 bits"
+        raise cannot_lower(node, f"a sum of {weight[0].numel()} products could overflow {room}")
+    return bits
 
 
 def linear(builder: Builder, node: Node) -> Value:
@@ -98,16 +112,18 @@ def convolution(builder: Builder, node: Node) -> Value:
     return Value.of(call, fake_of(node).shape, CHANNELS_LAST)
 
 
+def _sizes(node: Node) -> list[tuple[int, int]]:
+    """The input's and the output's, for the height and for the width."""
+    return list(zip(fake_of(node.args[0]).shape[2:], fake_of(node).shape[2:], strict=True))
+
+
 def _pooling_window(node: Node) -> list[list[int]]:
     """The kernel, the stride and the padding."""
     args = arguments(node)
     if "kernel_size" in args:
         kernel = args["kernel_size"]
         return [_pair(node, sizes) for sizes in (kernel, args["stride"] or kernel, args["padding"])]
-    sizes = list(zip(fake_of(node.args[0]).shape[2:], fake_of(node).shape[2:], strict=True))
-    if any(given % wanted for given, wanted in sizes):
-        raise cannot_lower(node, "the output's height and width must divide the input's")
-    kernel = [given // wanted for given, wanted in sizes]
+    kernel = [given // wanted for given, wanted in _sizes(node)]
     return [kernel, kernel, [0, 0]]
 
 
@@ -118,19 +134,23 @@ def max_pool(builder: Builder, node: Node) -> Value:
 
 
 def average_pool(builder: Builder, node: Node) -> Value:
-    args, window = arguments(node), _pooling_window(node)
-    if args.get("divisor_override") or math.prod(window[0]) > _MAX_WINDOW:
-        raise cannot_lower(
-            node, f"divisor_override is set, or a window exceeds {_MAX_WINDOW} values"
-        )
+    args = arguments(node)
+    if "output_size" in args and any(given % wanted for given, wanted in _sizes(node)):
+        widest = max(given // wanted + 2 for given, wanted in _sizes(node))
+        return weighted_taps(builder, node, widest)  # since its windows differ in size
+    window, divisor = _pooling_window(node), args.get("divisor_override") or 0
     (source,), result = parameters_of(node).inputs, parameters_of(node).output
+    most = _MAX_WINDOW if source.dtype == torch.int8 else _MAX_INT16_WINDOW
+    if math.prod(window[0]) > most or not 0 <= divisor <= most:
+        raise cannot_lower(node, f"a window's size or its divisor is not from 1 to {most}")
     call = builder.call(
         kernels.int8_average_pool,
         *_image(builder, node),
         *window,
         bool(args.get("count_include_pad")),
         source.zero_point,
-        *fixed_point(source.scale / result.scale, MAX_DIVISOR_SHIFT),
+        *factor_of_quotient(node, source.scale),
         result.codes,
+        divisor,
     )
     return Value.of(call, fake_of(node).shape, CHANNELS_LAST)

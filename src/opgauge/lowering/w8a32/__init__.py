@@ -1,4 +1,4 @@
-"""W8A32: int8 weights and biases with float32 activations, for Linear, Conv1d and GRU.
+"""W8A32: int8 weights and biases with float32 activations, for linears, convolutions and RNNs.
 
 Importing this package registers the fused ops, which a saved program needs in order to load.
 """

@@ -11,18 +11,20 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from opgauge.errors import UsageError
+from opgauge.lowering.fake_values import propagate
 from opgauge.lowering.graphs import arguments, constant
 from opgauge.lowering.w8a32 import ops
 from opgauge.lowering.w8a32.arithmetic import LARGEST_CODE
-from opgauge.lowering.w8a32.fake_values import refresh
 from opgauge.lowering.w8a32.layers import (
+    CELLS,
     CONVOLUTIONS,
+    RECURRENT,
     Declined,
     aten,
-    gru_layers,
     layers,
     name_of,
     parameter_groups,
+    stacked_layers,
     traced_value,
     warn,
 )
@@ -56,15 +58,15 @@ class _Fusion:
         self._origin = {key: layer.meta[key] for key in _ORIGIN if key in layer.meta}
         args = arguments(layer)
         with self.graph.inserting_before(layer):
-            if layer.target is aten.gru.input:
-                results = self._gru(layer, args)
+            if layer.target in RECURRENT:
+                results = self._recurrent(layer, args)
             elif layer.target in CONVOLUTIONS:
                 results = {layer: self._convolution(args)}
             else:
                 results = {layer: self._linear(args)}
         for old, new in results.items():
             old.replace_all_uses_with(new)
-        # A GRU may draw dropout masks, so it would not be removed as dead code.
+        # A GRU or an LSTM may draw dropout masks, so it would not be removed as dead code.
         for old in dict.fromkeys([*results, layer]):
             self.graph.erase_node(old)
 
@@ -105,19 +107,25 @@ class _Fusion:
     def _convolution(self, args: dict[str, Any]) -> Node:
         weight, bias = self._codes(args["weight"]), self._codes(args["bias"])
         shape, x, padding = self._stored(weight).shape, args["input"], args["padding"]
-        if len(shape) != 3:
-            raise Declined(f"it is a {len(shape) - 2}-D convolution")
-        unbatched = traced_value(x).ndim == 2
+        axes = len(shape) - 2
+        if axes not in (1, 2):
+            raise Declined(f"it is a {axes}-D convolution")
+        unbatched = traced_value(x).ndim == axes + 1
         if unbatched:
             x = self._call(aten.unsqueeze.default, x, 0)
-        stride, dilation = _one(args["stride"]), _one(args["dilation"])
+        stride, dilation = _each(args["stride"], axes), _each(args["dilation"], axes)
         if isinstance(padding, str):
-            padding, extra = divmod(dilation * (shape[2] - 1) if padding == "same" else 0, 2)
-            if extra:  # "same" puts the odd zero on the right
-                x = self._call(aten.constant_pad_nd.default, x, [0, extra])
-        x = self._call(aten.permute.default, x, [0, 2, 1])
-        geometry = [stride], [_one(padding)], [dilation], args["groups"]
-        result = self._call(ops.CONV, x, self._kernel(weight), weight.scale, *bias, *geometry)
+            spans = zip(dilation, shape[2:], strict=True)
+            reaches = [step * (taps - 1) if padding == "same" else 0 for step, taps in spans]
+            padding, odd = [n // 2 for n in reaches], [k for n in reaches[::-1] for k in (0, n % 2)]
+            if any(odd):  # "same" puts the odd zero at the end
+                x = self._call(aten.constant_pad_nd.default, x, odd)
+        rest = weight.scale, *bias, stride, _each(padding, axes), dilation, args["groups"]
+        if axes == 1:
+            x = self._call(aten.permute.default, x, [0, 2, 1])
+            result = self._call(ops.CONV, x, self._kernel(weight), *rest)
+        else:
+            result = self._call(ops.CONV2D, x, weight.node, *rest)
         return self._call(aten.squeeze.dim, result, 0) if unbatched else result
 
     def _kernel(self, weight: _Codes) -> Node:
@@ -131,31 +139,54 @@ class _Fusion:
             self._kernels[weight.node] = self.graph.get_attr(name)
         return self._kernels[weight.node]
 
-    def _gru(self, layer: Node, args: dict[str, Any]) -> dict[Node, Node]:
-        if any(user.target is not operator.getitem for user in layer.users):
-            raise Declined("its two results are used as one value")
-        x, finals = args["input"], []
-        if not args["batch_first"]:
+    def _recurrent(self, layer: Node, args: dict[str, Any]) -> dict[Node, Node]:
+        """A GRU has one state and an LSTM two, its hidden state and its cell."""
+        is_one_result = layer.target is aten.gru_cell.default
+        if not is_one_result and any(user.target is not operator.getitem for user in layer.users):
+            raise Declined("its results are used as one value")
+        x, states = args["input"], [args["hx"]] if isinstance(args["hx"], Node) else args["hx"]
+        if layer.target in CELLS:  # one step of one layer
+            step = self._call(aten.unsqueeze.default, x, 1)
+            _, results = self._steps(step, states, *stacked_layers(layer))
+        else:
+            results = self._stack(x, states, stacked_layers(layer), args["batch_first"])
+        if is_one_result:
+            return {layer: results[0]}
+        return {user: results[user.args[1]] for user in layer.users}  # type: ignore[index]
+
+    def _stack(
+        self, x: Node, states: Sequence[Node], stacked: list[list[Any]], batch_first: bool
+    ) -> list[Node]:
+        """The last layer's outputs, and then each final state, for all layers together."""
+        if not batch_first:
             x = self._call(aten.permute.default, x, [1, 0, 2])
-        for index, params in enumerate(gru_layers(args)):
-            w_i, w_h, b_i, b_h = map(self._codes, [*params, None, None][:4])
-            state = self._call(aten.select.int, args["hx"], 0, index)
-            planes = self._call(ops.GRU, x, state, *w_i, *w_h, *b_i, b_h.node)
-            x = self._call(aten.select.int, planes, 0, 0)
-            states = self._call(aten.select.int, planes, 0, 1)
-            finals.append(self._call(aten.select.int, states, 1, -1))
-        if not args["batch_first"]:
+        finals = []
+        for index, params in enumerate(stacked):
+            firsts = [self._call(aten.select.int, state, 0, index) for state in states]
+            x, lasts = self._steps(x, firsts, params)
+            finals.append(lasts)
+        if not batch_first:
             x = self._call(aten.contiguous.default, self._call(aten.permute.default, x, [1, 0, 2]))
-        last = self._call(aten.stack.default, finals)
-        return {user: x if user.args[1] == 0 else last for user in layer.users}
+        return [x, *(self._call(aten.stack.default, [*own]) for own in zip(*finals, strict=True))]
+
+    def _steps(self, x: Node, states: Sequence[Node], params: list[Any]) -> tuple[Node, list[Node]]:
+        """One layer's outputs, and its final states."""
+        w_i, w_h, b_i, b_h = map(self._codes, params)
+        op, of_states = (ops.GRU, [1]) if len(states) == 1 else (ops.LSTM, [0, 1])
+        b_scale = b_h.scale if b_i.node is None else b_i.scale
+        result = self._call(op, x, *states, *w_i, *w_h, b_i.node, b_scale, b_h.node)
+        planes = [self._call(aten.select.int, result, 0, number) for number in range(2)]
+        return planes[0], [self._call(aten.select.int, planes[n], 1, -1) for n in of_states]
 
 
-def _one(value: int | Sequence[int]) -> int:
-    return value if isinstance(value, int) else value[0]
+def _each(value: int | Sequence[int], axes: int) -> list[int]:
+    """One number may stand for all axes."""
+    numbers = [value] if isinstance(value, int) else list(value)
+    return numbers * axes if len(numbers) == 1 else numbers
 
 
 def fuse_w8a32(quantized: GraphModule | ExportedProgram) -> GraphModule:
-    """A copy of a quantized graph with a fused op for each Linear, Conv1d and GRU layer.
+    """A copy of a quantized graph with a fused op for each layer that W8A32 covers.
 
     It takes the scales and codes as it finds them. Each layer that has quantized weights and
     can't be fused is left as it is, with a `W8A32Warning`.
@@ -167,7 +198,7 @@ def fuse_w8a32(quantized: GraphModule | ExportedProgram) -> GraphModule:
             f"fuse_w8a32 takes a graph, as quantize_w8a32 returns, not {type(quantized).__name__}"
         )
     module = GraphModule(quantized, copy.deepcopy(quantized.graph))
-    refresh(module)
+    propagate(module)
     fusion = _Fusion(module)
     for layer in layers(module):
         if any(map(is_dequantize, layer.all_input_nodes)):
@@ -176,6 +207,6 @@ def fuse_w8a32(quantized: GraphModule | ExportedProgram) -> GraphModule:
             except Declined as reason:
                 warn(layer, "is not fused", reason)
             module.graph.eliminate_dead_code()
-            refresh(module)
+            propagate(module)
     module.graph.lint()
     return GraphModule(module, module.graph)  # which drops the constants that nothing reads

@@ -1,7 +1,6 @@
 """The nodes that W8A32 covers, as the quantizer and the fusion pass both see them."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -11,16 +10,21 @@ from opgauge.lowering.graphs import arguments
 
 aten = torch.ops.aten
 
-CONVOLUTIONS = {aten.conv1d.default, aten.conv1d.padding, aten.convolution.default}
+CONVOLUTIONS = {
+    *(aten.conv1d.default, aten.conv1d.padding, aten.conv2d.default, aten.conv2d.padding),
+    aten.convolution.default,
+}
+CELLS = {aten.gru_cell.default, aten.lstm_cell.default}
+RECURRENT = {aten.gru.input, aten.lstm.input, *CELLS}
 # Layers with weights that a user might expect to shrink, and should hear about.
 _OTHER_LAYERS = {
-    *(aten.conv2d, aten.conv3d, aten.conv_transpose1d, aten.conv_transpose2d),
+    *(aten.conv3d, aten.conv_transpose1d, aten.conv_transpose2d),
     *(aten.conv_transpose3d, aten.bilinear, aten.embedding, aten.addmm),
-    *(aten.gru, aten.gru_cell, aten.lstm, aten.lstm_cell),
+    *(aten.gru, aten.lstm),  # of packed sequences
     *(aten.rnn_tanh, aten.rnn_relu, aten.rnn_tanh_cell, aten.rnn_relu_cell),
 }
 _PRODUCTS = {aten.matmul.default, aten.mm.default}  # layers if an operand is stored
-_COVERED = {aten.linear.default, aten.gru.input, *CONVOLUTIONS}
+_COVERED = {aten.linear.default, *RECURRENT, *CONVOLUTIONS}
 
 
 class W8A32Warning(UserWarning):
@@ -47,23 +51,31 @@ def parameter_groups(layer: Node) -> list[list[Any]]:
     if layer.target not in _COVERED:
         raise Declined(f"W8A32 has no {layer.target}")
     args = arguments(layer)
-    if layer.target is aten.gru.input:
-        return [group for w_i, w_h, *b in gru_layers(args) for group in ([w_i], [w_h], b) if group]
+    if layer.target in RECURRENT:
+        groups = (group for w_i, w_h, *b in stacked_layers(layer) for group in ([w_i], [w_h], b))
+        return [given for group in groups if (given := [n for n in group if n is not None])]
     if args.get("transposed"):
         raise Declined("it is a transposed convolution")
-    if layer.target is aten.convolution.default and len(args["stride"]) != 1:
+    if layer.target is aten.convolution.default and len(args["stride"]) > 2:
         raise Declined(f"it is a {len(args['stride'])}-D convolution")
     return [[args[key]] for key in ("weight", "bias") if args[key] is not None]
 
 
-def gru_layers(args: Mapping[str, Any]) -> list[list[Any]]:
-    """For each stacked layer, its input and hidden weights and then any biases."""
+def stacked_layers(layer: Node) -> list[list[Any]]:
+    """For each layer of a GRU or an LSTM, its input and hidden weights and its two biases."""
+    args = arguments(layer)
+    if layer.target in CELLS:
+        return [[args[name] for name in ("w_ih", "w_hh", "b_ih", "b_hh")]]
     if args["bidirectional"]:
-        raise Declined("it is a bidirectional GRU")
+        raise Declined(
+            f"it is a bidirectional {'GRU' if layer.target is aten.gru.input else 'LSTM'}"
+        )
     if args["train"] and args["dropout"] and args["num_layers"] > 1:
         raise Declined("it was traced in training mode, with dropout between its layers")
     params, count = list(args["params"]), 4 if args["has_biases"] else 2
-    return [params[start : start + count] for start in range(0, len(params), count)]
+    if len(params) != count * args["num_layers"]:
+        raise Declined("it is an LSTM with projections")
+    return [[*params[at : at + count], None, None][:4] for at in range(0, len(params), count)]
 
 
 def traced_value(node: Any) -> torch.Tensor:

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 from torchao.quantization.pt2e import MinMaxObserver
-from torchao.quantization.pt2e.quantize_pt2e import prepare_pt2e
 from torchao.quantization.pt2e.quantizer import (
     QuantizationAnnotation,
     QuantizationSpec,
@@ -14,7 +13,8 @@ from torchao.quantization.pt2e.quantizer import (
     SharedQuantizationSpec,
 )
 
-from opgauge.lowering.graphs import arguments, constant, convert, export
+from opgauge.lowering.graphs import arguments, constant, export
+from opgauge.lowering.pt2e import convert, prepare
 from opgauge.lowering.w8a32.arithmetic import LARGEST_CODE, SMALLEST_SCALE
 from opgauge.lowering.w8a32.layers import (
     Declined,
@@ -36,9 +36,9 @@ _INT8 = QuantizationSpec(
 
 
 class W8A32Quantizer(Quantizer):  # type: ignore[misc]
-    """Marks the weights and biases of Linear, Conv1d and GRU as int8, for `prepare_pt2e`.
+    """Marks the weights and biases of linears, convolutions, GRUs and LSTMs as int8.
 
-    A layer that it can't take stays in float, with a `W8A32Warning` that says why.
+    It is for `prepare_pt2e`. A layer that it can't take stays in float, with a `W8A32Warning`.
     """
 
     def annotate(self, model: GraphModule) -> GraphModule:
@@ -92,7 +92,7 @@ def quantize_w8a32(
     inputs' values don't matter. Each layer that stays in float gets a `W8A32Warning`.
     """
     traced = export(model, example_inputs, dynamic_shapes).module(check_guards=False)
-    prepared = prepare_pt2e(traced, W8A32Quantizer())
+    prepared = prepare(traced, W8A32Quantizer())
     # Running the model would do this too, but would also advance any state that it keeps.
     for node in prepared.graph.nodes:
         if node.op == "call_module" and node.args:

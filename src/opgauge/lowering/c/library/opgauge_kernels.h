@@ -26,6 +26,11 @@ typedef struct {
     int32_t input, output, kernel, stride, padding, dilation;
 } og_span;
 
+typedef struct {
+    int32_t batch, channels; /* of the input */
+    og_span y, x;
+} og_window;
+
 /* Offsets of the start of a row, where the rows are all axes but the last. 0 past the end. */
 static inline int og_row(const og_axis *axes, int32_t rank, int32_t row, int32_t *a, int32_t *b)
 {
@@ -46,6 +51,13 @@ static inline int32_t og_tap(const og_span *span, int32_t output, int32_t tap)
     return position >= 0 && position < span->input ? position : -1;
 }
 
+/* The taps that lie on the input or its padding. The last window may reach beyond both. */
+static inline int32_t og_padded_taps(const og_span *span, int32_t output)
+{
+    const int32_t left = span->input + 2 * span->padding - output * span->stride;
+    return left < span->kernel ? left : span->kernel;
+}
+
 /* ---- Static int8. Images are NHWC. Each result is rounded once, half to even. ---- */
 
 /* An output's zero point, and the codes at which it saturates. */
@@ -63,11 +75,6 @@ typedef struct {
     og_codes output;
 } og_int8_layer;
 
-typedef struct {
-    int32_t batch, channels; /* of the input */
-    og_span y, x;
-} og_window;
-
 /* mul and div use only a_multiplier, which fits 32 bits for them. */
 typedef struct {
     int64_t a_multiplier, b_multiplier;
@@ -78,7 +85,43 @@ typedef struct {
 typedef struct {
     int32_t count_padding, input_zero, multiplier, shift;
     og_codes output;
+    int32_t divisor; /* if not 0, it stands for every window's count */
 } og_int8_average;
+
+/* From [blocks][input][run] to [blocks][output][run]. */
+typedef struct {
+    const int32_t *sources; /* [output] */
+    int32_t blocks, input, output, run;
+} og_gather;
+
+/* For [blocks][channels][run]. A channel's line is a multiplier for values from zero up, one for
+ * those below, an offset in units of the number of codes, and a shift. */
+typedef struct {
+    const int32_t *lines; /* [channels][4] */
+    int32_t blocks, channels, run, input_zero;
+    og_codes output;
+} og_int8_lines;
+
+typedef struct {
+    const int32_t *taps; /* [output][count][2]: a position in the input, and its weight */
+    int32_t input, output, count;
+} og_taps;
+
+typedef struct {
+    int32_t batch, channels;
+    og_taps y, x;
+    int32_t input_zero, shift;
+    og_codes output;
+} og_int8_resampling;
+
+/* 256 a + b steps below a row's largest value have the exponential table[256 + a] * table[b].
+ * Only log_softmax has a sum_multiplier, for the logarithm of their sum. */
+typedef struct {
+    const int32_t *table;
+    int64_t multiplier, sum_multiplier;
+    int32_t shift;
+    og_codes output;
+} og_int8_exponentials;
 
 void og_int8_quantize(int32_t count, float inverse_scale, const og_codes *output, const float *x,
                       int8_t *y);
@@ -98,11 +141,18 @@ void og_int8_conv(const og_int8_layer *layer, const og_window *window, const int
 void og_int8_max_pool(const og_window *window, const int8_t *x, int8_t *y);
 void og_int8_average_pool(const og_int8_average *average, const og_window *window, const int8_t *x,
                           int8_t *y);
+void og_int8_gather(const og_gather *gather, const int8_t *x, int8_t *y);
+void og_int8_scale_channels(const og_int8_lines *lines, const int8_t *x, int8_t *y); /* in place */
+void og_int8_resample(const og_int8_resampling *how, const int8_t *x, int8_t *y);
+void og_int8_softmax(const og_int8_exponentials *how, int32_t rows, int32_t width, const int8_t *x,
+                     int8_t *y); /* in place */
+void og_int8_log_softmax(const og_int8_exponentials *how, int32_t rows, int32_t width,
+                         const int8_t *x, int8_t *y); /* in place */
 
-/* ---- W8A32, and the float ops that stand between its layers. ---- */
+/* ---- W8A32, and the float ops that stand between its layers. Images are NCHW. ---- */
 
 typedef struct {
-    const int8_t *weights; /* [outputs][inputs], or [kernel][outputs][inputs] */
+    const int8_t *weights; /* [outputs][inputs], or [taps][outputs][inputs] */
     const int8_t *bias;    /* or NULL */
     int32_t outputs, inputs;
     float weight_scale, bias_scale;
@@ -112,15 +162,23 @@ void og_w8a32_linear(const og_w8a32_layer *layer, int32_t rows, const float *x, 
 /* x is [batch][length][channels], and y is [batch][outputs][length]. */
 void og_w8a32_conv(const og_w8a32_layer *layer, const og_span *span, int32_t batch, int32_t groups,
                    const float *x, float *y);
+void og_w8a32_conv2d(const og_w8a32_layer *layer, const og_window *window, const float *x,
+                     float *y);
 /* y is [batch][steps][hidden]. The layers' rows are the reset, update and new gates. */
 void og_w8a32_gru(const og_w8a32_layer *input, const og_w8a32_layer *hidden, int32_t batch,
                   int32_t steps, const float *x, const float *state, float *y);
+/* y is [2][batch][steps][hidden]: the states, and then the cells. The layers' rows are the input,
+ * forget, cell and output gates. */
+void og_w8a32_lstm(const og_w8a32_layer *input, const og_w8a32_layer *hidden, int32_t batch,
+                   int32_t steps, const float *x, const float *state, const float *cell, float *y);
 
 float og_sigmoid(float x);
 float og_silu(float x);
 float og_gelu(float x);
 float og_gelu_tanh(float x);
 float og_rsqrt(float x);
+float og_hardsigmoid(float x);
+float og_hardswish(float x);
 void og_float_map(int32_t count, float (*function)(float), const float *x, float *y); /* in place */
 void og_float_clamp(int32_t count, float min, float max, const float *x, float *y); /* in place */
 void og_float_leaky_relu(int32_t count, float slope, const float *x, float *y); /* in place */
@@ -131,5 +189,12 @@ void og_float_binary(char sign, const og_axis *axes, int32_t rank, const float *
 void og_float_mean(int32_t rows, int32_t width, const float *x, float *y);
 void og_float_softmax(int32_t rows, int32_t width, int logarithm, const float *x,
                       float *y); /* in place */
+/* `weight` and `bias` have `width` values, or are NULL. */
+void og_float_layer_norm(int32_t rows, int32_t width, float eps, const float *weight,
+                         const float *bias, const float *x, float *y); /* in place */
+void og_float_max_pool(const og_window *window, const float *x, float *y);
+/* A `divisor` other than 0 stands for every window's count. */
+void og_float_average_pool(const og_window *window, int count_padding, int32_t divisor,
+                           const float *x, float *y);
 
 #endif

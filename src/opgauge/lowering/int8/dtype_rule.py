@@ -9,14 +9,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
-from torch.fx import GraphModule, Node, map_arg, traceback
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.fx import traceback
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-from opgauge.errors import one_line
-from opgauge.lowering.errors import cannot_lower
-from opgauge.lowering.graphs import constant
+from opgauge.lowering.int8.aten import CODES
 from opgauge.lowering.int8.qparams import folded
 
 
@@ -28,7 +26,7 @@ class _OutputDtypes(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         parameters = folded(traceback.get_current_meta())
-        fakes = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, FakeTensor)]
+        fakes = [arg for arg in tree_leaves((args, kwargs)) if isinstance(arg, FakeTensor)]
         if parameters is None or not fakes or not isinstance(func, torch._ops.OpOverload):
             return func(*args, **kwargs)
         # Some fake kernels refuse integers outright, so shape and layout come from floats.
@@ -43,7 +41,7 @@ def _like(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 def _as_float(tensor: torch.Tensor) -> torch.Tensor:
-    return _like(tensor, torch.float32) if tensor.dtype in (torch.int8, torch.int32) else tensor
+    return _like(tensor, torch.float32) if tensor.dtype in (*CODES, torch.int32) else tensor
 
 
 @contextmanager
@@ -54,29 +52,3 @@ def dtype_rule() -> Iterator[None]:
     """
     with traceback.preserve_node_meta(), _OutputDtypes():
         yield
-
-
-def refresh(node: Node) -> None:
-    """Compute a call's fake value from those of its inputs."""
-    args, kwargs = map_arg((node.args, node.kwargs), lambda n: n.meta["val"])
-    try:
-        with traceback.set_current_meta(node):
-            node.meta["val"] = node.target(*args, **kwargs)  # type: ignore[operator]
-    except Exception as error:
-        raise cannot_lower(node, one_line(error)) from error
-
-
-def retrace(module: GraphModule, inputs: Sequence[FakeTensor], mode: FakeTensorMode) -> None:
-    """Give every node its fake value."""
-    remaining = iter(inputs)
-    for node in module.graph.nodes:
-        if node.op == "placeholder":
-            node.meta["val"] = next(remaining)
-        elif (tensor := constant(module, node)) is not None:
-            with mode:
-                node.meta["val"] = _like(tensor, tensor.dtype)
-        elif node.op == "call_function":
-            with mode:
-                refresh(node)
-        elif node.op != "output":
-            raise cannot_lower(node, "the graph must consist of ATen calls and unchanging tensors")
