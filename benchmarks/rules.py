@@ -25,7 +25,7 @@ from opgauge.processes import ONE_THREAD, WORKER
 from opgauge.report.text import table
 from opgauge.verdicts import judge_package
 from tests.support.kernels.linear import SCHEMES, Array, Kernel
-from tests.support.kernels.linear_tables import FAULTS, HONEST, LITERALLY_TRUE
+from tests.support.kernels.linear_tables import FAULTS, HONEST, true_causes
 
 RULES = ("bound", "ratio", "assert_close", "nmse")
 # torch.testing.assert_close's defaults: |engine - golden| <= 1e-5 + rtol * |golden|.
@@ -42,6 +42,7 @@ class Score:
     changed: bool = False  # whether a fault moved any output by more than float32 rounding
     rejected: set[str] = field(default_factory=set)  # by which rules
     causes: set[str] = field(default_factory=set)
+    untrue: list[str] = field(default_factory=list)  # methods with a wrong cause
     verdicts: Counter[str] = field(default_factory=Counter)
     explained: int = 0
 
@@ -81,7 +82,10 @@ def score(path: Path, kernel_name: str) -> list[Score]:
                 trial.rejected.add(rule)
             if rule == "bound":
                 trial.verdicts[result.verdict] += 1
-                trial.causes.update(cause.id for cause in result.causes)
+                named = {cause.id for cause in result.causes}
+                if fault and not named <= true_causes(kernel_name, result.method):
+                    trial.untrue.append(f"{package.name} {result.method} {sorted(named)}")
+                trial.causes |= named
                 trial.explained += bool(result.causes)
     return list(scores.values())
 
@@ -114,11 +118,11 @@ def report_faults(scores: Sequence[Score]) -> bool:
         explained = f"{sum(s.explained for s in trials)}/{failed}"
         rows.append([name, " ".join(sorted(named)) or "-", len(trials), *caught, explained])
         if expected:
-            right.update(kernels=1, right_kernels=named == expected, trials=len(trials))
-            right.update(right_trials=sum(bool(s.causes) and s.causes <= expected for s in trials))
-        untrue = named - expected - LITERALLY_TRUE.get(name, set())
-        if untrue or (not expected and any(s.verdicts["differs"] for s in everything)):
-            wrong.append(name)
+            right.update(kernels=1, right_kernels=named >= expected, trials=len(trials))
+            right.update(right_trials=sum(bool(s.causes) and not s.untrue for s in trials))
+        wrong += [f"{name} on {method}" for s in everything for method in s.untrue]
+        if not expected and any(s.verdicts["differs"] for s in everything):
+            wrong.append(f"{name} only differs")
     totals = [sum(row[column] for row in rows) for column in range(2, 7)]
     header = ["faulty kernel", "causes named", "trials", *RULES, "methods explained"]
     print(

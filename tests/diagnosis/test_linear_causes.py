@@ -48,7 +48,7 @@ def test_a_fault_outside_the_table_fails_with_no_cause(packages, name):
 
     results = judge(packages / "linear_8da4w_g128.ptn", through(FAULTS[name].kernel), keep)
     assert verdicts(results) - {"pass"} == {"fail"}
-    assert named(results) <= LITERALLY_TRUE.get(name, set())
+    assert named(results) <= set(LITERALLY_TRUE.get(name, ()))
 
 
 def test_two_causes_are_found_at_once_in_every_dtype(packages):

@@ -98,6 +98,11 @@ def ignores_its_input(recorded: Fit) -> bool:
     )
 
 
+def is_drowned(fit: Fit) -> bool:
+    """Whether zeros would fit as well. Any edit that loses the signal gives that."""
+    return all(bool((np.abs(c.expected.center) <= c.allowance).all()) for c in fit.comparisons)
+
+
 def _is_flat(outputs: Array) -> bool:
     return bool(not outputs.any() or np.isnan(outputs).all())
 

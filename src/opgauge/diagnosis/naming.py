@@ -12,7 +12,13 @@ from itertools import combinations
 from typing import NamedTuple
 
 from opgauge.diagnosis.cause import Cause, Precedence
-from opgauge.diagnosis.evidence import ENOUGH_BITS, MOST_BITS, evidence, ignores_its_input
+from opgauge.diagnosis.evidence import (
+    ENOUGH_BITS,
+    MOST_BITS,
+    evidence,
+    ignores_its_input,
+    is_drowned,
+)
 from opgauge.diagnosis.search import Origin, Search
 from opgauge.judge.trial import Hypothesis
 from opgauge.reference.sites import Edit
@@ -100,7 +106,7 @@ class Casebook:
     def _learn(self, search: Search, hypothesis: Hypothesis, has_rival: bool) -> None:
         edits, trial = hypothesis.edits, search.trial
         if not all(map(self._has_proof, edits)):
-            blind = ignores_its_input(trial.fit(search.start))
+            blind = ignores_its_input(trial.fit(search.start)) or is_drowned(trial.fit(hypothesis))
             for edit, bits in evidence(trial, hypothesis, search.start).items():
                 cause = self.cause_of(edit)
                 if cause.precedence is Precedence.LAST_RESORT and blind:  # each output is news
@@ -109,8 +115,10 @@ class Casebook:
                     self._bits[edit] += max(bits - MOST_BITS, 0)  # one element's worth fitted it
                 elif not blind:
                     self._bits[edit] += bits
-        # Once a tight edit of a family is proven, its loose one may stand in for it.
-        proven = (edit for edit in edits if edit.family and self._has_proof(edit))
+        # Once a tight edit of a family is proven, its loose one may stand in for it. That fits
+        # almost any small error, so the more edits it took to show the tight one, the more proof.
+        needed = ENOUGH_BITS * max(sum(not self._is_allowed(edit) for edit in edits), 1)
+        proven = (edit for edit in edits if edit.family and self._bits[edit] >= needed)
         related = set() if has_rival else set(map(self.cause_of, proven))
         loose = {
             edit.family: edit for edit in search.loose_edits(related.__contains__) if not edit.node

@@ -143,8 +143,11 @@ def under_best_choices(focus: Focus, hypothesis: Hypothesis, known: bool) -> Hyp
     if not focus.fit(hypothesis).freedoms:
         return None
     is_promising = known or as_lead(focus, hypothesis).share < _MOST_MENDED
-    finalists = closest_first(focus, hypothesis, exhaustive=is_promising)[:_FINALISTS]
-    near = (h for h in finalists if h is finalists[0] or focus.is_near(h) or h.edits[-1].loose)
+    ranked = closest_first(focus, hypothesis, exhaustive=is_promising)
+    is_loose = hypothesis.edits[-1].loose
+    # On a few coarse outputs many choices come equally close, so a known edit gets them all.
+    finalists = ranked if known and not is_loose else ranked[:_FINALISTS]
+    near = (h for h in finalists if h is finalists[0] or is_loose or focus.is_near(h))
     return next((h for h in near if focus.fit(h).inside), None)
 
 

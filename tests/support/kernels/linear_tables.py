@@ -7,6 +7,7 @@ opgauge run --ops linear --engine tests.support.kernels.linear_tables:engine \\
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -220,6 +221,7 @@ FAULTS = {
     "unquantized": fault("activations-unquantized", quantize=None),
     "symmetric": fault("activations-symmetric", quantize=symmetric()),
     "blocks-of-32": fault("activations-per-block", quantize=symmetric(32)),
+    "seven-bit-activations": fault("activations-7-bit", quantize=seven_bits),
     "needless-quantization": fault("activations-quantized", always_quantize=True),
     "one-scale": fault("activations-per-tensor", extent=lambda x: token_range(x.reshape(1, -1))),
     "f16-operands": fault("narrow-operands", "f16", operand=lambda v: through(v, f16)),
@@ -278,7 +280,7 @@ FAULTS = {
     "all-zero": fault("unwritten", finish=lambda y, o: 0 * y),
     "all-nan": fault("unwritten", finish=lambda y, o: np.nan * y),
     # Outside the table.
-    "seven-bit-activations": fault("", quantize=seven_bits),
+    "hundred-levels": fault("", quantize=symmetric(top=50)),
     "relu": fault("", finish=lambda y, o: np.maximum(y, 0)),
     "reversed-groups": fault("", unpack=lambda b: Kernel.unpack(b[:, ::-1])),
     "bias-alone": fault("", total=lambda o: 0 * plain_sum(o) + o.bias),
@@ -286,9 +288,21 @@ FAULTS = {
     "faint-noise": fault("", finish=noise(1e-3)),
     "loud-noise": fault("", finish=noise(0.1)),
 }
-# What some methods of a fault outside the table do look like: all zero where there is no bias,
-# and reordered where the input is an identity matrix.
-LITERALLY_TRUE = {"bias-alone": {"unwritten"}, "reversed-groups": {"misplaced"}}
+# Causes that describe some cases to the last bit, though the kernel was written for another.
+LITERALLY_TRUE = {
+    # All zero where there is no bias.
+    "bias-alone": {"unwritten": "*"},
+    # Reordered where the input is an identity matrix.
+    "reversed-groups": {"misplaced": "*"},
+    # A sum of one term is only rounded.
+    "f16-sums": {"narrow-output": "k1_*"},
+    "bf16-lanes": {"narrow-output": "k1_*"},
+}
+
+
+def true_causes(name: str, method: str) -> set[str]:
+    literal = LITERALLY_TRUE.get(name, {})
+    return {*FAULTS[name].causes.split(), *(c for c in literal if fnmatchcase(method, literal[c]))}
 
 
 def engine(name: str) -> Kernel:

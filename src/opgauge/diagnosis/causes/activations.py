@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,10 @@ _MAPPINGS: dict[str, dict[str, Any]] = {
         "limits": (-127, 127),
         "stored_scale": F16,
     },
+    "to 7 bits": {"limits": (-64, 63)},
+    "symmetrically to ±63": {"symmetric": True, "limits": (-63, 63)},
 }
-_ASYMMETRIC, _SYMMETRIC, _HALF_RANGE, _BY_128, _F16_SCALES = _MAPPINGS
+_ASYMMETRIC, _SYMMETRIC, _HALF_RANGE, _BY_128, _F16_SCALES, *_SEVEN_BITS = _MAPPINGS
 _BLOCKS = [
     *((way, size) for size in (_GROUP, 32, 16, 64, 128, 256) for way in (_SYMMETRIC, _ASYMMETRIC)),
     (_HALF_RANGE, _GROUP),
@@ -105,6 +108,20 @@ def symmetric(clues: Clues) -> Iterator[Edit]:
 )
 def per_block(clues: Clues) -> Iterator[Edit]:
     return _offered(clues, _RECORDED, _BLOCKS)
+
+
+@cause(
+    "activations-7-bit",
+    "fault",
+    "Quantizes activations to 7 bits, which keeps pairs of products within int16.",
+    "Use all 8 bits (turn off reduce_range), with an instruction that sums into int32.",
+)
+def seven_bits(clues: Clues) -> Iterator[Edit]:
+    at = _RECORDED if clues.sites(_RECORDED) else _ADDED
+    for mapping, block in product(_SEVEN_BITS, (None, _TENSOR)):
+        edit = _quantizing(at, mapping, block)
+        if clues.within_reach(edit) and clues.is_as_gross_as(edit):
+            yield edit
 
 
 def _whole_range(x: Array) -> Array:

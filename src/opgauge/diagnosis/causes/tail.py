@@ -21,6 +21,11 @@ Stop = Callable[[int, int], int]
 _TILES = (2, 4, 8, 16, 32, 64)
 _ODD_TILES = (3, 5, 6, 7, 10, 12, 14, 20, 24, 40, 48, 96, 192)
 _EXPLAINED, _RELATED, _FAR_WORSE = 1e-4, 0.9, 2  # shares of the squared error that an edit leaves
+_GROUPS: dict[str, Stop] = {
+    "the last group": lambda k, group: k - group,
+    "the last of an odd number of groups": lambda k, group: k - k % (2 * group),
+    "the groups past a multiple of 4": lambda k, group: k - k % (4 * group),
+}
 
 
 def _whole_tiles(tile: int, size: int, group: int) -> int:
@@ -37,10 +42,13 @@ def _stops(unit: str, tiles: tuple[int, ...] = _TILES) -> dict[str, Stop]:
 
 
 def _stop_at(stop: Stop, site: Site) -> int:
-    """Where a sum ends. One that would have no terms is taken to be done by other code."""
+    """Where a sum ends. One that would have no terms is taken to be done by other code, unless
+    it is a loop over a weight's groups, of which even one is a usual count."""
     size = site.value.shape[-1] if site.value.ndim else 1
-    end = stop(size, site["right"].group_size if "right" in site.facts else size)
-    return end if end > 0 else size
+    weight = site["right"] if "right" in site.facts else None
+    end = stop(size, size if weight is None else weight.group_size)
+    is_in_groups = stop in _GROUPS.values() and weight is not None and weight.codes is not None
+    return max(end, 0) if end > 0 or is_in_groups else size
 
 
 def _short_sum(
@@ -80,7 +88,8 @@ def _up_to_too_many(clues: Clues, at: str, stops: dict[str, Stop], walk: Walk) -
     """Once an edit skips so many terms that it is far worse than none, skipping more won't do."""
     too_early = 0
     for text, stop in stops.items():
-        end = min(_stop_at(stop, site) for site in clues.sites(at))
+        # Only another method can show why a sum is empty.
+        end = min(filter(None, (_stop_at(stop, site) for site in clues.sites(at))), default=0)
         if end > too_early:
             yield (edit := _short_sum(text, at, stop, lambda site: 0.0, walk))
             if len(clues.sites(at)) == 1 and _FAR_WORSE < clues.leaves(edit) < math.inf:
@@ -89,12 +98,8 @@ def _up_to_too_many(clues: Clues, at: str, stops: dict[str, Stop], walk: Walk) -
 
 def _sums(clues: Clues) -> Iterator[Edit]:
     elements = _stops("element", (*_TILES, 128, 256))
-    of_k: dict[str, Stop] = elements | {
-        "the last group": lambda k, group: k - group,
-        "the last of an odd number of groups": lambda k, group: k - k % (2 * group),
-        "the groups past a multiple of 4": lambda k, group: k - k % (4 * group),
-        **{f"the last {count} elements": partial(_all_but, count) for count in _TILES},
-    }
+    last_few = {f"the last {count} elements": partial(_all_but, count) for count in _TILES}
+    of_k: dict[str, Stop] = elements | _GROUPS | last_few
     names = clues.names(Kind.LEFT)
     for name in names:
         where = "K" if len(names) == 1 else f"the {name}"

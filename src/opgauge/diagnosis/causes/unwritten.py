@@ -85,7 +85,9 @@ def _fill_of(part: Comparison) -> float | None:
     fill = float(values[counts.argmax()]) + 0.0
     # Any one wrong value would be a fill of its own, unless it is far from all results.
     is_wild = abs(fill) > _WILD * np.abs(part.expected.center).max()
-    is_repeated = counts.max() >= _REPEATS or not abs(fill) > 0
+    # Equal sums give equal outputs, right or wrong, so only unlike ones show a fill.
+    overwritten = np.unique(part.expected.center[part.observed == fill][:4096])
+    is_repeated = (counts.max() >= _REPEATS and len(overwritten) > 1) or not abs(fill) > 0
     is_usual = 2 * counts.max() >= counts.sum() and not np.isinf(fill)
     return fill if is_usual and (is_repeated or is_wild) else None
 
@@ -170,7 +172,8 @@ def misplaced(clues: Clues) -> Iterator[Edit]:
         yield edit("reverses the last axis of the result", change=partial(_mirrored, -1))
         yield edit("reverses the rows of the result", change=partial(_mirrored, -2))
         yield edit("transposes the last two axes of the result", change=_transposed)
-        yield edit("puts the right values in another order", change=_in_order_of)
+        if not clues.focus.start.edits:  # it has so much freedom that it would prop up a wrong one
+            yield edit("puts the right values in another order", change=_in_order_of)
     for axis, unit in ((None, "element"), (-1, "column"), (-2, "row")):
         for by in (1, -1):
             if _is_shifted(parts[0], by, axis):
