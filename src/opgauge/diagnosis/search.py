@@ -196,7 +196,7 @@ class Search:
         clues = self._look(start)
         leeway = math.inf if cause.id in self._allowed else _LEEWAY[cause.kind]
         for place, edit in enumerate(cause.edits(clues.with_leeway(leeway))):
-            if not (nodes := clues.nodes(edit)):
+            if (edit.alone and start.edits) or not (nodes := clues.nodes(edit)):
                 continue
             for own in [edit, *(map(edit.in_node, nodes) if len(nodes) > 1 else ())]:
                 self._origins.setdefault(own, Origin(cause, place))
@@ -225,6 +225,8 @@ class Search:
         """The closest few that are clear, with no two for the same causes."""
         by_causes: dict[frozenset[Cause], list[Lead]] = {}
         for lead in sorted(leads, key=lambda lead: lead.share):
+            if any(edit.alone for edit in lead.hypothesis.edits):
+                continue
             named = frozenset(map(self.cause_of, lead.hypothesis.edits))
             if lead.clear or (
                 lead.share < screening.CLOSER and not self._unallowed(lead.hypothesis)

@@ -94,6 +94,7 @@ class Edit:
     # A loose edit widens the bound where the others of its family predict values.
     loose: bool = field(compare=False)
     whole: bool = field(compare=False)  # it moves results around, so a window won't do
+    alone: bool = field(compare=False)  # it is so free that it would prop up a wrong second edit
 
     def __init__(
         self,
@@ -106,10 +107,11 @@ class Edit:
         family: str | None = None,
         loose: bool = False,
         whole: bool = False,
+        alone: bool = False,
     ) -> None:
         vars(self).update(text=text, change=change, when=when, node=node, family=family)
         vars(self).update(at=frozenset([at] if isinstance(at, str) else at), loose=loose)
-        vars(self).update(whole=whole)
+        vars(self).update(whole=whole, alone=alone)
 
     def in_node(self, node: str) -> "Edit":
         other = copy.copy(self)

@@ -172,8 +172,7 @@ def misplaced(clues: Clues) -> Iterator[Edit]:
         yield edit("reverses the last axis of the result", change=partial(_mirrored, -1))
         yield edit("reverses the rows of the result", change=partial(_mirrored, -2))
         yield edit("transposes the last two axes of the result", change=_transposed)
-        if not clues.focus.start.edits:  # it has so much freedom that it would prop up a wrong one
-            yield edit("puts the right values in another order", change=_in_order_of)
+        yield edit("puts the right values in another order", change=_in_order_of, alone=True)
     for axis, unit in ((None, "element"), (-1, "column"), (-2, "row")):
         for by in (1, -1):
             if _is_shifted(parts[0], by, axis):
