@@ -11,9 +11,11 @@ import atheris
 
 # The judge's arithmetic is left out: following it would only make each run slower.
 _FOLLOWED = [
+    "opgauge.arithmetics",
     "opgauge.package",
     "opgauge.exporting",
     "opgauge.reference",
+    "tomllib",
     "zipfile",
     "tests.support.fuzzing",
 ]
@@ -22,7 +24,8 @@ _SECONDS_AN_INPUT, _MEGABYTES = 20, 2048
 
 def fuzz(name: str, packages: Path, work: Path, options: list[str]) -> None:
     """Never returns: libFuzzer ends the process."""
-    sys.modules.pop("zipfile", None)  # to import it again, with its coverage
+    for module in [loaded for loaded in sys.modules if loaded.startswith(("zipfile", "tomllib"))]:
+        del sys.modules[module]  # to import it again, with its coverage
     with atheris.instrument_imports(include=_FOLLOWED):
         from opgauge.errors import OpgaugeError
         from tests.support.fuzzing.seeds import cut_seeds
@@ -45,7 +48,7 @@ def fuzz(name: str, packages: Path, work: Path, options: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
-    names = ["archive", "graph", "index", "lies", "outputs"]
+    names = ["archive", "graph", "index", "lies", "outputs", "arithmetics"]
     parser.add_argument("--targets", nargs="+", choices=names, default=names)
     parser.add_argument("--seconds", type=int, default=120, help="for each target")
     parser.add_argument("--packages", type=Path, help="to cut seeds from (default: record them)")

@@ -4,12 +4,13 @@ import difflib
 from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 _NOT_IN_LIGHT = ("torch", "torchao", "wgpu")
 
 
 class OpgaugeError(Exception):
-    """The base of every error below."""
+    """The base of every error that opgauge raises."""
 
 
 class UsageError(OpgaugeError, ValueError):
@@ -30,6 +31,14 @@ class MissingDependencyError(OpgaugeError, RuntimeError):
 
 class Unsupported(OpgaugeError):
     """Raised by an engine to decline a method. The message is the reason."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what had been found until then: a report, for one."""
+
+    def __init__(self, so_far: Any) -> None:
+        super().__init__()
+        self.so_far = so_far
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:

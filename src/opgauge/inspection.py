@@ -19,7 +19,7 @@ class MethodInfo:
     ops: tuple[str, ...]
     packed_weights: tuple[str, ...]  # such as "int4 g32 [512, 2048]"
     samples: int  # of `golden`
-    rule: Rule  # the one that `check` would use by default
+    rule: Rule | None  # the one that `check` would use by default; None if it can't judge it
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,25 @@ def inspect(path: str | os.PathLike[str]) -> PackageInfo:
     sets = {name: package.sample_set(name) for name in package.sets}
     sampled = sets["golden"].samples_of if "golden" in sets else {}
     with blaming(package.path):
-        methods = [_describe(package.method(n), len(sampled.get(n, ()))) for n in package.methods]
+        methods = [
+            _describe(package.method(name), len(sampled.get(name, ())), "precise" in sets)
+            for name in package.methods
+        ]
     counts = {name: len(samples) for name, samples in sets.items()}
     size = package.path.stat().st_size
     return PackageInfo(package.name, size, tuple(methods), counts, package.provenance)
 
 
-def _describe(method: Method, samples: int) -> MethodInfo:
-    rule: Rule = "bound"
+def _rule(method: Method, has_precise: bool) -> Rule | None:
     try:
         plan(method)
     except Unsupported:
-        rule = "ratio"
+        return "ratio" if has_precise else None
+    return "bound"
+
+
+def _describe(method: Method, samples: int, has_precise: bool) -> MethodInfo:
+    rule = _rule(method, has_precise) if samples else None
     packed = []
     for spec in (constant.spec for constant in method.constants.values()):
         if isinstance(quant := spec.quant, AffineGroup):

@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 
 # Takes a task and a function that sends the caller a message, and returns the task's result.
 Work: TypeAlias = Callable[[Any, Callable[[Any], None]], Any]
-CAN_FORK = hasattr(os, "fork")
+# macOS has fork, but its system libraries may crash in the copy.
+CAN_FORK = sys.platform == "linux" and hasattr(os, "fork")
 _LOST, _INTERRUPTED = object(), object()
 
 

@@ -7,13 +7,14 @@ import queue
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import psutil
+
+from opgauge.last_words import LastWords, Printing
 
 # glibc would otherwise hand each large temporary back to the kernel, and then spend more time
 # on page faults than on arithmetic. Idle OpenBLAS threads would spin on the other workers' cores.
@@ -26,7 +27,7 @@ _PATIENCE = 5  # seconds that a dying process is waited for
 
 
 class ChildDied(Exception):
-    """The message says how, with the last thing it printed."""
+    """The message says how, with the last thing that it printed since its last message."""
 
 
 def describe_exit(code: int | None) -> str:
@@ -129,16 +130,17 @@ class Child:
     """
 
     def __init__(self, module: str, env: Mapping[str, str], verbose: bool = False) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `stop`)
         # -P keeps the working folder off the path, where a file could shadow a library.
         self._group = ProcessGroup(
             [sys.executable, "-P", "-m", module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=None if verbose else self._log,
+            stderr=subprocess.PIPE,
             env={**WORKER, **os.environ, **env},
         )
         self._process = self._group.process
+        assert self._process.stderr is not None
+        self._last_words = LastWords(self._process.stderr, verbose)
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         arguments = (self._process.stdout, self._inbox)
         threading.Thread(target=_read_messages, args=arguments, daemon=True).start()
@@ -163,17 +165,18 @@ class Child:
     def describe_death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_PATIENCE)
-        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 300, 0))
-        last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-        return ", after printing: ".join([describe_exit(self._process.poll()), *last_words])
+        ending = describe_exit(self._process.poll())
+        self._group.stop()  # what it has started would keep the pipe open
+        line = self._last_words.last_line()
+        return f"{ending}, after printing: {line}" if line else ending
 
     def stop(self) -> None:
         """Kill the child and everything it started."""
         self._group.stop()
-        for stream in (self._process.stdin, self._log):
-            with contextlib.suppress(OSError):
-                assert stream is not None
-                stream.close()
+        self._last_words.wait()
+        with contextlib.suppress(OSError):
+            assert self._process.stdin is not None
+            self._process.stdin.close()
 
 
 class Parent:
@@ -187,6 +190,7 @@ class Parent:
         incoming, self._outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
+        self._printing = Printing()
         sys.stdout = sys.stderr
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=[incoming], daemon=True).start()
@@ -205,5 +209,6 @@ class Parent:
         return self._inbox.get()
 
     def send(self, message: object) -> None:
+        self._printing.start_afresh()
         self._outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
         self._outgoing.flush()

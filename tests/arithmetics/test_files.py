@@ -108,8 +108,11 @@ def test_a_slip_gets_its_line_and_a_suggestion(line, message, tmp_path):
         ("a = " + "[" * 9000, "too deep"),
         ("#" * 70_000, "at most 64 KiB"),
         ("[[rule]]\nwinograd = true\n" * 257, "at most 256 rules"),
+        ("\na" + ".a" * 30_000 + " = 1", ":2: a line may have at most 256 dots"),
+        ("[[rule]]\nM = 0x" + "f" * 9000, "too long a number"),
+        ("name = " + ("{" + "a." * 200 + "a = [\n") * 20 + "]}" * 20, "too deep"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_file_that_is_wrong_as_a_whole_is_refused(text, message, tmp_path):
     with pytest.raises(UsageError, match=message):

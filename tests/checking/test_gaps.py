@@ -46,6 +46,8 @@ def test_an_unknown_op_without_precise_is_unsupported(tmp_path):
     [result] = judge(rewrite(unknown, tmp_path / "a.ptn", **NO_PRECISE), edited(np.copy)).values()
     assert result.verdict == "unsupported"
     assert result.message.startswith("opgauge can't judge it: the reference does not know")
+    rules = [opgauge.inspect(path).methods[0].rule for path in (unknown, tmp_path / "a.ptn")]
+    assert rules == ["ratio", None]
 
 
 def test_a_judge_that_dies_costs_one_package(tmp_path):

@@ -144,6 +144,11 @@ def test_a_dump_may_be_printed_on_either_stream_among_other_text(package, stream
     assert run(package, ["sh", "-c", printing, "-", *moody("dump")]) == ["outputs"] * 3
 
 
+def test_a_printed_dump_may_end_its_lines_with_a_carriage_return(package):
+    printing = '"$@" && tr "\\n" "\\r" <dump'
+    assert run(package, ["sh", "-c", printing, "-", *moody("dump")]) == ["outputs"] * 3
+
+
 def test_no_shell_sees_the_command(package):
     printing = """sh -c 'printf "%s\\n" "$@"; exit 1' - 'a b' $HOME * ; {print} ${input}"""
     assert run(package, printing)[0][1:] == ["a b", "$HOME", "*", ";", "{print}", "${input}"]

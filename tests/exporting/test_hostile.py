@@ -78,8 +78,26 @@ def test_each_fault_is_named_with_its_buffer(tmp_path, dialect):
 
 
 def test_without_the_flag_outputs_are_zeroed_and_buffers_aligned(tmp_path, careless):
-    names = ["accumulates", "aligned_load", "scribbles", "bad_prologue"]
-    assert_verdicts(check(tmp_path, careless, names), dict.fromkeys(names, "pass:  None"))
+    expected = dict.fromkeys(["accumulates", "aligned_load", "bad_prologue"], "pass:  None")
+    expected["scribbles"] = "error: the kernel overwrote an input"
+    assert_verdicts(check(tmp_path, careless, expected), expected)
+
+
+@pytest.mark.parametrize("dialect", ["c99", "gnu99"])
+def test_the_headers_find_the_same_faults_on_aarch64(tmp_path, dialect):
+    need("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu and libc6-dev-arm64-cross")
+    need("qemu-aarch64", "qemu-user")
+    flags = [*STRICT_C, f"-std={dialect}", "-static", f"-I{opgauge.exporting.include_dir()}"]
+    subprocess.run(["aarch64-linux-gnu-gcc", *flags, CARELESS, "-o", tmp_path / "arm"], check=True)
+    expected = WITH_CANARIES | WITH_GUARDS
+    # Without `ulimit`, the emulator would leave a core file for each crash.
+    script = 'ulimit -c 0; exec qemu-aarch64 "$@"'
+    command = ["sh", "-c", script, "-", tmp_path / "arm", "{inputs}", "{outputs}"]
+    package = negations(tmp_path / "p.ptn", list(expected))
+    report = opgauge.check(package, command=command, hostile=True)
+    # The emulator has a line of its own to say about a signal.
+    results = [replace(r, message=r.message.split("\nqemu:")[0]) for r in report.results]
+    assert_verdicts(replace(report, results=results), expected)
 
 
 def test_pytests_marker_takes_the_flag(tmp_path, careless):
@@ -200,4 +218,4 @@ def test_an_engine_in_python_gets_misaligned_inputs_that_are_checked_afterwards(
     }
     package, engine = negations(tmp_path / "p.ptn", list(expected)), f"{tmp_path}/engine.py:Engine"
     assert_verdicts(opgauge.check(package, engine=engine, hostile=True), expected)
-    assert opgauge.check(package, engine=engine, methods=["scribbles", "aligned_load"]).passed()
+    assert opgauge.check(package, engine=engine, methods="aligned_load").passed()

@@ -5,13 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 import opgauge
 from opgauge.exporting import cmake_dir, include_dir
-from tests.support.devices import EXAMPLE, compile_c, need, snippets
+from tests.support.devices import EXAMPLE, ROOT, compile_c, need, snippets
 
 BIN = Path(sys.executable).parent
 ACTIVATED = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
@@ -124,6 +125,8 @@ def test_the_functions_pass_their_arguments_on_unchanged(project):
             'opgauge_add_test(other PACKAGES a.ptn COMMAND harness [[it\'s "x" \\ y]] '
             'METHODS "*_f16" ARITHMETIC h100 '
             "ALLOW ties-away EXPECT known.toml TIMEOUT 5 STRICT HOSTILE OPTIONS --json r.json)\n"
+            'opgauge_add_test(semicolons PACKAGES "a;b.ptn" COMMAND harness "x;y" "" z '
+            'EXPECT "c;d.toml" OPTIONS --json "e;f.json")\n'
         )
     found = '-Dopgauge_DIR="$(opgauge path cmake)" -DOPGAUGE_EXECUTABLE="$PWD/spy"'
     printed = shell(
@@ -137,6 +140,10 @@ def test_the_functions_pass_their_arguments_on_unchanged(project):
         "<--methods=*_f16><--arithmetic=h100><--allow=ties-away><--expect=known.toml>"
         "<--timeout=5><--strict><--hostile><--json><r.json>"
     ) in shell("ctest -V -R other", project / "build")
+    assert (
+        f'<check><a;b.ptn><--command><"emu" "-L" "{project}/build/harness" "x;y" "" "z">'
+        "<--expect=c;d.toml><--json><e;f.json>"
+    ) in shell("ctest -V -R semicolons", project / "build")
 
     packages.mkdir(parents=True)
     shell("cmake build", project)
@@ -147,3 +154,18 @@ def test_the_functions_pass_their_arguments_on_unchanged(project):
     assert not packages.exists()
     lists.write_text(lists.read_text().replace("OPS linear", "OP linear"))
     assert "unknown arguments: OP;linear" in shell("cmake build", project, status=1)
+
+
+def test_find_package_takes_a_version(project):
+    ours = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    wanted = {"0.1": 1, f"{ours} EXACT": 1, "0.0.1...99": 1, "99": 0, f"0.0.1...<{ours}": 0}
+    lines = ["cmake_minimum_required(VERSION 3.19)", "project(p NONE)"]
+    for version in wanted:
+        lines.append(
+            f"find_package(opgauge {version} CONFIG QUIET PATHS src/opgauge/exporting/cmake)"
+        )
+        lines.append('message(STATUS "<${opgauge_FOUND}>")')
+    text = "\n".join(lines).replace("PATHS ", "NO_DEFAULT_PATH PATHS ${CMAKE_SOURCE_DIR}/")
+    (project / "CMakeLists.txt").write_text(text)
+    found = re.findall(r"<(\d)>", shell("cmake -S . -B build", project))
+    assert list(map(int, found)) == list(wanted.values())

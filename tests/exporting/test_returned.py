@@ -20,9 +20,15 @@ from opgauge.package.dtypes import BF16
 from tests.support.devices import manifest_of, negations, read_back
 
 
-def npy(array):
+def npy(array, version=None):
     stream = io.BytesIO()
-    np.save(stream, array)
+    np.lib.format.write_array(stream, array, version)
+    return stream.getvalue()
+
+
+def npz(*arrays):
+    stream = io.BytesIO()
+    np.savez_compressed(stream, *arrays)
     return stream.getvalue()
 
 
@@ -77,6 +83,10 @@ def device(tmp_path):
     [
         (np.float32, ".npy", npy),
         (np.float32, ".npy", lambda y: npy(np.asfortranarray(y))),
+        (np.float32, ".npy", lambda y: npy(y, (3, 0))),
+        (np.float32, ".NPY", npy),
+        (np.float32, ".npz", npz),
+        (BF16, ".npy.npz", npz),
         (np.float16, ".npy", lambda y: npy(y.astype(">f2"))),
         (np.int8, ".bin", np.ndarray.tobytes),
         (BF16, ".bin", np.ndarray.tobytes),
@@ -197,7 +207,48 @@ def test_a_log_may_have_noise_time_stamps_and_a_reset(device):
     assert device.outcome() == "whole"
 
 
-@pytest.mark.parametrize("line_end", ["\r\r\n", "\n\r"])
+@pytest.mark.parametrize("name", ["BOARD.LOG", "minicom.cap", "screenlog.0"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_log_may_have_any_name_and_a_byte_order_mark(device, name, encoding):
+    (device.out / name).write_bytes(f"\ufeff{device.log()}".encode(encoding))
+    assert device.outcome() == "whole"
+
+
+def test_a_backup_of_a_log_is_no_second_copy(device):
+    for name in ("board.log", "board.log.bak", "._board.log"):
+        (device.out / name).write_text(device.log())
+    assert device.outcome() == "whole"
+
+
+def test_a_status_may_come_from_powershell(device):
+    device.write()
+    device.status.write_text("unsupported no f32\r\n", "utf-16")
+    assert device.outcome() == "unsupported: no f32"
+
+
+@pytest.mark.parametrize("field", ["key", "file"])
+def test_one_npz_file_may_hold_every_output(device, field):
+    names = [call["outputs"][0][field] for call in device.manifest["calls"]]
+    arrays = dict(zip(names, device.right.values(), strict=True))
+    np.savez(device.out / "p.npz", **arrays)
+    assert device.outcome() == "whole"
+    np.savez_compressed(device.out / "p.npz", **arrays | {names[0]: np.zeros(1 << 22, "f4")})
+    tracemalloc.start()
+    outcome, (_, peak) = device.outcome(), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (outcome[:17], peak < 1 << 20) == ("fail: wrong shape", True)
+
+
+@pytest.mark.parametrize(
+    "encode", [lambda y: npz(y)[:-9], lambda y: npz(y, y), lambda y: npz(y)[:80] + npz(y)[83:]]
+)
+def test_a_bad_npz_file_costs_one_method(device, encode):
+    device.write(".npz", npz)
+    (device.out / f"{device.first}.npz").write_bytes(encode(device.right[device.first]))
+    assert device.outcome().startswith("error: damaged output")
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\r\r\n", "\n\r"])
 def test_a_log_may_end_its_lines_as_old_terminals_do(device, line_end):
     (device.out / "board.log").write_bytes(device.log().replace("\n", line_end).encode())
     assert device.outcome() == "whole"

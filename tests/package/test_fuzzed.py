@@ -28,7 +28,14 @@ def damaged(data, rng):
 
 @pytest.mark.parametrize(
     ("name", "runs"),
-    [("archive", 300), ("graph", 300), ("index", 200), ("lies", 60), ("outputs", 200)],
+    [
+        ("archive", 300),
+        ("graph", 300),
+        ("index", 200),
+        ("lies", 60),
+        ("outputs", 200),
+        ("arithmetics", 200),
+    ],
 )
 def test_every_input_is_taken_or_refused(seeds, tmp_path, name, runs):
     target, rng, refused = TARGETS[name](seeds, tmp_path), random.Random(0), 0

@@ -34,8 +34,28 @@ def parsed(tmp_path, run, **options):
 def test_what_fails_the_run_fails_in_junit(tmp_path, strict, tags, totals):
     root, cases = parsed(tmp_path, RUN, strict=strict)
     assert [child and child.tagName for child in cases.values()] == tags
-    assert " ".join(map(root.getAttribute, ["tests", "failures", "errors", "skipped"])) == totals
+    skipped = sum(int(s.getAttribute("skipped")) for s in root.getElementsByTagName("testsuite"))
+    assert (
+        " ".join([*map(root.getAttribute, ["tests", "failures", "errors"]), str(skipped)]) == totals
+    )
     assert [s.getAttribute("tests") for s in root.getElementsByTagName("testsuite")] == ["5", "1"]
+
+
+# What Jenkins's schema, junit-10.xsd, allows on the elements that opgauge writes.
+ALLOWED = {
+    "testsuites": "name time tests failures errors",
+    "testsuite": "name time tests failures errors skipped",
+    "testcase": "name time classname",
+    "property": "name value",
+    **dict.fromkeys(["failure", "error", "skipped"], "type message"),
+    **dict.fromkeys(["properties", "system-out"], ""),
+}
+
+
+def test_every_attribute_is_one_that_jenkins_allows(tmp_path):
+    root, _ = parsed(tmp_path, RUN)
+    for element in (root, *root.getElementsByTagName("*")):
+        assert set(element.attributes.keys()) <= set(ALLOWED[element.tagName].split())
 
 
 def test_a_failure_has_its_cause_fix_and_rerun_and_a_known_one_its_reason(tmp_path):

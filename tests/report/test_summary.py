@@ -101,3 +101,12 @@ def test_recording_a_wide_catalog_stays_readable(ops, most_lines):
     assert len(shown) <= most_lines
     assert shown[-2].startswith(f"{10 * (ops - 1)} methods in {2 * (ops - 1)} packages in out")
     assert shown[-1] == "No package for op0: no selected case fits."
+
+
+@pytest.mark.parametrize(
+    ("declined", "end"),
+    [(1, "1 unsupported"), (40, "; but the engine was checked on only 1 of 41 methods")],
+)
+def test_the_last_line_says_if_little_was_checked(declined, end):
+    run = report(result("a"), *(result(f"m{n}", "unsupported") for n in range(declined)))
+    assert summarize(run, False, None)[-1].text.endswith(end)

@@ -60,7 +60,6 @@ class ReusesItsBuffer:
 
         def kernel(x):
             y = honest(x)
-            x[...] = 0  # and scribbles on its input
             buffer = buffers.setdefault("out", y)
             buffer[...] = y
             return buffer

@@ -18,6 +18,8 @@ Named: TypeAlias = str | os.PathLike[str] | Arithmetic
 
 VERSION = 1
 MOST_BYTES, MOST_RULES = 1 << 16, 256
+# tomllib takes quadratic time and memory for a key such as a.a.a.a, and a key has one line.
+MOST_DOTS_IN_A_LINE = 256
 # The causes that a file may allow: conventions, and those that are a matter of precision.
 ALLOWABLE = (
     *("activations-per-block", "activations-per-tensor", "activations-quantized"),
@@ -77,8 +79,12 @@ def read(path: Path) -> Arithmetic:
 def from_toml(text: str, path: Path = Path("arithmetic.toml")) -> Arithmetic:
     """`path` gives it a name if it states none, and starts each message."""
     lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
+        if line.count(".") > MOST_DOTS_IN_A_LINE and not line.lstrip().startswith("#"):
+            raise UsageError(f"{path}:{number}: a line may have at most {MOST_DOTS_IN_A_LINE} dots")
     try:
         content = tomllib.loads(text)
+        repr(content)  # what can't be shown in a message, such as 0x and 9,000 digits, ends here
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}:{_syntax_problem(str(error), lines)}") from error
     except (RecursionError, ValueError) as error:

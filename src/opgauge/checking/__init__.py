@@ -1,12 +1,13 @@
 """Checking engines against packages: `check`, and `run`, which records them first."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 
 from opgauge.arithmetics.files import Named
-from opgauge.checking.checker import Checker, Progress
+from opgauge.checking.checker import Checker
 from opgauge.checking.providers import DEFAULT_TIMEOUT, choose_providers
 from opgauge.checking.rerunning import recording_afresh
+from opgauge.checking.schedule import Progress
 from opgauge.files import cache_folder
 from opgauge.package.selection import StrPath, find_packages
 from opgauge.record import Recording, Source, generate
@@ -95,6 +96,5 @@ def run(
         on_recorded(recordings)
     paths = [r.path for r in recordings if r.status in ("recorded", "up-to-date")]
     lost = [recording for recording in recordings if recording.status == "failed"]
-    report = checker.check(paths, methods, progress, lost)
-    results = (recording_afresh(result, recordings, sources) for result in report.results)
-    return replace(report, results=tuple(results))
+    amend = partial(recording_afresh, recordings=recordings, sources=sources)
+    return checker.check(paths, methods, progress, lost, amend)

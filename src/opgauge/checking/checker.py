@@ -1,38 +1,29 @@
-"""Getting the outputs of the selected methods, while other processes judge them."""
+"""From packages and options to a report."""
 
-import itertools
 import platform
 import shlex
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeAlias
 
 from opgauge.arithmetics import files
 from opgauge.arithmetics.model import RECORDED, Arithmetic
 from opgauge.catalog.registry import own_schemes
 from opgauge.checking import rerunning, sharding
-from opgauge.checking.judges import Judges, JudgeTask
 from opgauge.checking.providers import OutputProvider
+from opgauge.checking.schedule import Progress, Schedule
 from opgauge.diagnosis.cause import causes
-from opgauge.errors import UsageError, unknown_name
+from opgauge.errors import Interrupted, UsageError, unknown_name
 from opgauge.judge.layer_costs import costs_in
 from opgauge.package import Package
 from opgauge.package.selection import StrPath, select_methods
 from opgauge.record import Recording
 from opgauge.record.selection import as_list
 from opgauge.report.expectations import apply_expectations, read_expectations
-from opgauge.resources import pool_size
 from opgauge.results import RULES, Origin, Report, Result, Rule, Shard
-
-Progress: TypeAlias = Callable[[int, int], None]
-
-_BYTES_PER_JUDGE = 300 << 20
 
 
 class Checker:
@@ -72,8 +63,13 @@ class Checker:
         methods: str | Sequence[str] | None,
         progress: Progress | None,
         lost: Sequence[Recording] = (),
+        amend: Callable[[Result], Result] = lambda result: result,
     ) -> Report:
-        """`lost` are the packages that should be among `paths`, but could not be recorded."""
+        """`lost` are the packages that should be among `paths`, but could not be recorded.
+
+        `amend` has the last word on each result. After Ctrl-C it raises Interrupted, with a
+        report in which the rest are errors.
+        """
         globs = ["*"] if methods is None else as_list(methods)
         selected, shards = select_methods(paths, globs) if paths else {}, []
         if self._shard:
@@ -83,54 +79,29 @@ class Checker:
         results = [
             _unrecorded(provider, recording) for provider in self._providers for recording in lost
         ]
-        results += self._results(selected, progress) if selected else []
-        if not self._shard or self._shard[0] == 1:
-            results += _unsampled(self._providers, paths, globs)
+        is_first = not self._shard or self._shard[0] == 1
+        unsampled = list(_unsampled(self._providers, paths, globs)) if is_first else []
         origins = {r.path.stem: Origin(r.op, r.scheme) for r in lost}
+        origins |= {path.stem: _origin(Package(path)) for path in selected}
+        layers = tuple(c for path in selected for c in costs_in(Package(path), selected[path]))
+        schedule = Schedule(self._providers, selected, self._rule, self.arithmetic, progress)
+        for provider, path, result in schedule.run():
+            results.append(amend(replace(result, rerun=self.rerun(provider, path, result))))
         report = Report(
-            tuple(results),
+            (*results, *unsampled),
             engines={p.name: p.description for p in self._providers if p.description},
-            packages=origins | {path.stem: _origin(Package(path)) for path in selected},
+            packages=origins,
             versions=judging_versions(),
-            layers=tuple(c for path in selected for c in costs_in(Package(path), selected[path])),
+            layers=layers,
             shards=tuple(shards),
             partial=self._shard is not None and self._shard[1] > 1,
         )
+        if schedule.was_interrupted:
+            raise Interrupted(self.with_expectations(report))
         return self.with_expectations(report)
 
     def with_expectations(self, report: Report) -> Report:
         return apply_expectations(report, self._expectations) if self._expectations else report
-
-    def _results(
-        self, selected: Mapping[Path, Sequence[str]], progress: Progress | None
-    ) -> list[Result]:
-        count = len(self._providers) * sum(map(len, selected.values()))
-        steps = itertools.count()
-
-        def tick() -> None:  # each method is run, and then judged
-            if progress:
-                progress(next(steps) // 2, count)
-
-        tick()
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opgauge-")))
-            pairs = list(itertools.product(self._providers, selected))
-            size = min(pool_size(0, _BYTES_PER_JUDGE), len(pairs))
-            judges = stack.enter_context(closing(Judges(size, len(pairs), tick)))
-            for provider in self._providers:
-                stack.enter_context(closing(provider)).start()
-            spools = (scratch / str(number) for number in itertools.count())
-            for provider in self._providers:
-                for path, names in selected.items():
-                    outcomes = provider.outcomes(Package(path), names, next(spools), tick)
-                    task = JudgeTask(provider.name, path, outcomes, self._rule, self.arithmetic)
-                    judges.submit(task)
-                provider.close()
-            return [
-                replace(result, rerun=self.rerun(provider, path, result))
-                for (provider, path), results in zip(pairs, judges.results(), strict=True)
-                for result in results
-            ]
 
     def rerun(self, provider: OutputProvider, path: Path, result: Result) -> str:
         words = ["opgauge", "check", str(path), *self._providers[provider]]

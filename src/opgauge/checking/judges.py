@@ -1,5 +1,6 @@
 """Judging packages in other processes, while this one goes on running the engines."""
 
+import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -28,9 +29,12 @@ class Judges:
 
     def __init__(self, size: int, count: int, on_method: Callable[[], None]) -> None:
         self._tasks: list[JudgeTask] = []
+        self._endings: dict[int, Ended] = {}
+        self._early: list[Result] = []  # as each method is judged, before causes are looked for
+        self._news = threading.Condition()
         self._pool = Pool("opgauge.verdicts.worker:judge", size)
         self._thread = ThreadPoolExecutor(1)
-        self._endings = self._thread.submit(self._collect, count, on_method)
+        self._collecting = self._thread.submit(self._collect, count, on_method)
 
     def submit(self, task: JudgeTask) -> None:
         self._tasks.append(task)
@@ -38,22 +42,36 @@ class Judges:
 
     def results(self) -> list[list[Result]]:
         """Waits for all the tasks, and returns their results in the order they were submitted."""
-        endings = self._endings.result()
-        return [_results_of(task, endings[number]) for number, task in enumerate(self._tasks)]
+        self._collecting.result()
+        return [_results_of(task, self._endings[n]) for n, task in enumerate(self._tasks)]
+
+    def wait(self, seconds: float) -> None:
+        """For the tasks that have been submitted, but no longer than that."""
+        with self._news:
+            self._news.wait_for(lambda: len(self._endings) >= len(self._tasks), seconds)
+
+    def results_so_far(self) -> list[Result]:
+        """Those that are final. A cause may yet turn an early `fail` into another verdict."""
+        with self._news:
+            ended = [(self._tasks[n], ending) for n, ending in self._endings.items()]
+            early = [r for r in self._early if r.verdict != "fail" or r.worst is None]
+        whole = (pair for pair in ended if not isinstance(pair[1].result, Exception))
+        return early + [result for pair in whole for result in _results_of(*pair)]
 
     def close(self) -> None:
         self._pool.interrupt()
         self._thread.shutdown()
         self._pool.close()
 
-    def _collect(self, count: int, on_method: Callable[[], None]) -> dict[int, Ended]:
-        endings = {}
+    def _collect(self, count: int, on_method: Callable[[], None]) -> None:
         for event in self._pool.events(count):
-            if isinstance(event, Ended):
-                endings[event.number] = event
-            else:
-                on_method()
-        return endings
+            with self._news:
+                if isinstance(event, Ended):
+                    self._endings[event.number] = event
+                    self._news.notify_all()
+                    continue
+                self._early.append(event)
+            on_method()
 
 
 def _results_of(task: JudgeTask, ended: Ended) -> list[Result]:

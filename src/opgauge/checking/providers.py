@@ -6,6 +6,7 @@ from typing import Protocol
 
 from opgauge.engines.registry import labelled
 from opgauge.engines.running.isolated import IsolatedEngine
+from opgauge.engines.running.patience import Patience
 from opgauge.engines.running.stored import StoredOutputs
 from opgauge.errors import UsageError
 from opgauge.judge.observation import Outcome
@@ -21,6 +22,7 @@ class OutputProvider(Protocol):
 
     name: str
     description: dict[str, str]
+    patience: Patience
 
     def start(self) -> object: ...
 
@@ -28,7 +30,8 @@ class OutputProvider(Protocol):
 
     def outcomes(
         self, package: Package, methods: Sequence[str], scratch: Path, on_method: Callable[[], None]
-    ) -> Mapping[str, Outcome]: ...
+    ) -> Mapping[str, Outcome]:
+        """One for each method. After Ctrl-C it raises Interrupted, with those that it has."""
 
 
 def choose_providers(

@@ -1,24 +1,22 @@
 """The `opgauge` command: arguments and exit codes."""
 
 import gc
-import io
-import os
-import signal
 import sys
 from collections.abc import Sequence
 
 from opgauge.cli.arguments import parse
+from opgauge.cli.signals import interrupt_on_signals
+from opgauge.cli.streams import outlast_readers
 from opgauge.errors import OpgaugeError, left_out, one_line
 
 PASSED, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # names and reasons may be in any script
-        sys.stdout.reconfigure(errors="backslashreplace")
+    outlast_readers()
     try:
         arguments = parse(argv)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+        interrupt_on_signals()
         gc.disable()  # importing makes many objects and no garbage
         from opgauge.cli import commands
 
@@ -29,8 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("opgauge: interrupted", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:  # as from `| head`; Python would complain again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as from `--json /dev/stdout | head`
         return FAILED
     except OpgaugeError as error:
         message = one_line(error, limit=600)

@@ -94,7 +94,7 @@ def _add_checking(
         source.add_argument(
             "--outputs",
             metavar="DIR",
-            help="holds .safetensors, .npy or .bin files, or serial logs",
+            help="holds .safetensors, .npz, .npy or .bin files, or serial logs",
         )
     source.add_argument(
         "--command",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import opgauge
 from opgauge.cli import hunting, listings
-from opgauge.cli.conclusion import conclude, vet_files
+from opgauge.cli.conclusion import conclude, concluding_if_interrupted, vet_files
 from opgauge.cli.progress import HuntDisplay, ProgressDisplay
 from opgauge.report.text import printable, show
 
@@ -47,7 +47,7 @@ def record_command(arguments: Namespace) -> bool:
 
 def check_command(arguments: Namespace) -> bool:
     options = _checking_options(arguments)
-    with ProgressDisplay("checking") as progress:
+    with concluding_if_interrupted(arguments), ProgressDisplay("checking") as progress:
         options["outputs"] = arguments.outputs
         report = opgauge.check(arguments.paths, progress=progress, **options)
     return conclude(report, arguments)
@@ -55,7 +55,7 @@ def check_command(arguments: Namespace) -> bool:
 
 def run_command(arguments: Namespace) -> bool:
     options = _recording_options(arguments) | _checking_options(arguments)
-    with ProgressDisplay("recording") as progress:
+    with concluding_if_interrupted(arguments), ProgressDisplay("recording") as progress:
 
         def on_recorded(made: "list[Recording]") -> None:
             progress.clear()
@@ -69,7 +69,7 @@ def run_command(arguments: Namespace) -> bool:
 def hunt_command(arguments: Namespace) -> bool:
     options = _checking_options(arguments) | hunting.options(arguments)
     del options["methods"]
-    with HuntDisplay() as progress:
+    with concluding_if_interrupted(arguments), HuntDisplay() as progress:
         report = opgauge.hunt(progress=progress, **options)
     return conclude(report, arguments)
 

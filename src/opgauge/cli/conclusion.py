@@ -4,11 +4,13 @@ import os
 import shutil
 import sys
 from argparse import Namespace
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import opgauge
-from opgauge.errors import UsageError
+from opgauge.errors import Interrupted, UsageError
 from opgauge.report.text import show
 
 _ASSUMED_SCREEN = os.terminal_size((160, 40))  # where there is no terminal
@@ -38,6 +40,27 @@ def vet_files(arguments: Namespace) -> None:
         taken.add(path.resolve())
 
 
+@contextmanager
+def concluding_if_interrupted(arguments: Namespace) -> Iterator[None]:
+    """After Ctrl-C, the results so far are shown and written as a whole run's are."""
+    try:
+        yield
+    except Interrupted as interrupt:
+        conclude(interrupt.so_far, arguments)
+        raise
+
+
+def _write(
+    writer: Callable[..., None], report: "opgauge.Report", path: str, **options: Any
+) -> None:
+    try:
+        writer(report, path, **options)
+    except KeyboardInterrupt:  # the run's work is done, and only another Ctrl-C throws it away
+        if not Path(path).is_fifo():
+            writer(report, path, **options)
+        raise
+
+
 def conclude(report: "opgauge.Report", arguments: Namespace) -> bool:
     from opgauge.report.layer_tables import layer_tables
     from opgauge.report.summary import summarize
@@ -46,15 +69,15 @@ def conclude(report: "opgauge.Report", arguments: Namespace) -> bool:
     if sys.stdout.isatty():
         columns, lines = shutil.get_terminal_size()
         screen = os.terminal_size((columns, lines - 1))  # the prompt needs a line too
-    with ExitStack() as afterwards:  # a closed pipe, or a file that fails, stops none of the rest
+    with ExitStack() as afterwards:  # Ctrl-C, or a file that fails, stops none of the rest
         if arguments.write_expect:
-            afterwards.callback(opgauge.write_expect, report, arguments.write_expect)
+            afterwards.callback(_write, opgauge.write_expect, report, arguments.write_expect)
         if arguments.html:
-            afterwards.callback(opgauge.write_html, report, arguments.html, strict=strict)
+            afterwards.callback(_write, opgauge.write_html, report, arguments.html, strict=strict)
         if arguments.junit:
-            afterwards.callback(opgauge.write_junit, report, arguments.junit, strict=strict)
+            afterwards.callback(_write, opgauge.write_junit, report, arguments.junit, strict=strict)
         if arguments.json:
-            afterwards.callback(opgauge.write_json, report, arguments.json)
+            afterwards.callback(_write, opgauge.write_json, report, arguments.json)
         show(layer_tables(report.layers, report.results, every_dtype=arguments.verbose))
         show(summarize(report, strict, None if arguments.verbose else screen))
     return report.passed(strict=strict)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from opgauge.cli.progress import ProgressDisplay
-from opgauge.errors import UsageError
+from opgauge.errors import Interrupted, UsageError
 from opgauge.fingerprinting import Doubt, Fingerprint, Row, fingerprint
 from opgauge.fingerprinting.family import Subject
 from opgauge.fingerprinting.result import described
@@ -17,29 +17,42 @@ _MOST_DOUBTS = 12  # lines, without --verbose
 
 
 def run(arguments: Namespace) -> bool:
-    """Whether the engine ran any probe."""
+    """Whether the engine ran any probe, and lasted to the end."""
     out = arguments.out and Path(arguments.out)
     if out and (out.is_dir() or not (out.parent.is_dir() and os.access(out.parent, os.W_OK))):
         raise UsageError(f"can't write {out}: it must be a file in a writable folder")
-    with ProgressDisplay("probing", "kernels") as progress:
-        found = fingerprint(
-            engine=arguments.engine,
-            command=arguments.program,
-            engine_options=dict(arguments.engine_option),
-            **{name: getattr(arguments, name) for name in ("ops", "schemes", "dtypes")},
-            timeout=arguments.timeout,
-            verbose=arguments.verbose,
-            progress=progress,
-        )
-    if out and found.probes:  # first, since a closed pipe would stop what follows
+    try:
+        with ProgressDisplay("probing", "kernels") as progress:
+            found = fingerprint(
+                engine=arguments.engine,
+                command=arguments.program,
+                engine_options=dict(arguments.engine_option),
+                **{name: getattr(arguments, name) for name in ("ops", "schemes", "dtypes")},
+                timeout=arguments.timeout,
+                verbose=arguments.verbose,
+                progress=progress,
+            )
+    except Interrupted as interrupt:
+        _conclude(interrupt.so_far, out, arguments.verbose)
+        raise
+    _conclude(found, out, arguments.verbose)
+    return bool(found.probes) and not found.stopped
+
+
+def _conclude(found: Fingerprint, out: Path | None, verbose: bool) -> None:
+    if out and found.stopped and out.is_file():  # it may hold a whole one, or a user's own rules
+        out = out.with_suffix(f".incomplete{out.suffix}")
+    if out and found.probes:
         found.write(out)
-    show(lines(found, arguments.verbose))
+    show(lines(found, verbose))
     if not found.probes:
         show([Line("No probe ran, so nothing was found.", "bold red")])
     elif out:
         rules = plural(len(found.arithmetic.rules), "rule")
         show(["", f"Wrote {rules} to {out}. To hold the engine to them, add: --arithmetic {out}"])
-    return bool(found.probes)
+    if found.stopped:
+        left = f"{plural(len(found.left_out), 'combination')} of op, scheme and dtype"
+        show([Line(f"Incomplete, with nothing found for {left}: {found.stopped}", "bold red")])
 
 
 def lines(found: Fingerprint, verbose: bool = False) -> Iterator[Line | str]:

@@ -97,7 +97,7 @@ def package(info: PackageInfo) -> Iterator[Line | str]:
             " ".join(m.inputs),
             " ".join(m.outputs),
             ", ".join(m.packed_weights) or "-",
-            m.rule,
+            m.rule or "none",
             m.samples,
         ]
         for m in info.methods
@@ -106,6 +106,12 @@ def package(info: PackageInfo) -> Iterator[Line | str]:
     yield ""
     yield Line(header, "bold")
     yield from body
+    unjudged = [method for method in info.methods if method.rule is None]
+    if names := [method.name for method in unjudged if not method.samples]:
+        yield f"Can't be judged, since no golden sample calls them: {some_of(names)}"
+    if names := [method.name for method in unjudged if method.samples]:
+        lack = "they have no bound, and the ratio rule needs the samples 'precise'"
+        yield f"Can't be judged, since {lack}: {some_of(names)}"
 
 
 def _ops() -> list[str]:

@@ -1,9 +1,8 @@
 """Running drafts on an engine or a command, so that a crash or a hang costs only its own."""
 
 import itertools
-import tempfile
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Self, cast
 
 import numpy as np
@@ -11,8 +10,9 @@ import numpy as np
 from opgauge.checking.providers import OutputProvider
 from opgauge.drafts.drafter import Draft
 from opgauge.engines.running.isolated import IsolatedEngine
-from opgauge.judge.observation import Outcome
+from opgauge.judge.observation import NoOutputs, Outcome
 from opgauge.package import Call, Package, SampleSet, write_package
+from opgauge.scratch import scratch_folder
 
 
 def blank_call(draft: Draft, number: int = 0) -> Call:
@@ -50,19 +50,30 @@ class Runner:
         """One for each draft, in order, as soon as it is there. Read them to the end.
 
         The methods need names of their own. Neighbours with one op and scheme go together, as a
-        package's methods do.
+        package's methods do. Those that the provider's patience leaves out are `NotRun`.
         """
-        for _, neighbours in itertools.groupby(drafts, lambda draft: draft.package):
-            if isinstance(self.provider, IsolatedEngine):
-                yield from self.provider.call_each([(d.method, d.calls) for d in neighbours])
-            else:
-                yield from self._from_program(list(neighbours))
+        patience = self.provider.patience
+        for _, group in itertools.groupby(drafts, lambda draft: draft.package):
+            neighbours = list(group)
+            for draft, outcome in zip(neighbours, self._together(neighbours), strict=True):
+                if not isinstance(outcome, NoOutputs):
+                    patience.remember(partial(self._ask_again, draft))
+                yield outcome
+            patience.review()
+
+    def _ask_again(self, draft: Draft) -> None:
+        list(self._together([draft]))
+
+    def _together(self, drafts: Sequence[Draft]) -> Iterable[Outcome]:
+        if isinstance(self.provider, IsolatedEngine):
+            return self.provider.call_each([(draft.method, draft.calls) for draft in drafts])
+        return self._from_program(drafts)
 
     def _from_program(self, drafts: Sequence[Draft]) -> list[Outcome]:
         names = [draft.method.name for draft in drafts]
-        with tempfile.TemporaryDirectory(prefix="opgauge-") as folder:
-            path = Path(folder, f"{drafts[0].package}.ptn")
+        with scratch_folder() as folder:
+            path = folder / f"{drafts[0].package}.ptn"
             samples = SampleSet([[blank_call(d, n)] for d in drafts for n in range(len(d.calls))])
             write_package(path, [draft.method for draft in drafts], {"golden": samples})
-            found = self.provider.outcomes(Package(path), names, Path(folder, "0"), lambda: None)
+            found = self.provider.outcomes(Package(path), names, folder / "0", lambda: None)
             return [found[name] for name in names]

@@ -1,60 +1,39 @@
-"""What a device has sent back: `.npy` and `.bin` files, and logs that hold them as text."""
+"""What a device has sent back: each method's outputs and status, from the files of a folder."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from opgauge.errors import UsageError
-from opgauge.exporting import dump, hostile
+from opgauge.exporting import hostile
+from opgauge.exporting.copies import Copy, copies_in
 from opgauge.exporting.naming import RETURNED_FILE, Request, RequestedOutput
 from opgauge.exporting.tensor_files import BadOutput, decode_tensor, read_limit
+from opgauge.exporting.text import decoded
 from opgauge.judge.observation import Outputs
 from opgauge.package.dtypes import Array
 
-_LOG_SUFFIXES = (".log", ".txt")
 _MAX_STATUS = 1000
-
-
-class _Copy(NamedTuple):
-    name: str
-    path: Path
-    start: int | None  # if `path` is a log
-
-    def read(self, limit: int) -> bytes:
-        try:
-            if self.start is not None:
-                return dump.read_file(self.path, self.name, self.start, limit)
-            with self.path.open("rb") as stream:
-                return stream.read(limit)
-        except OSError as error:
-            raise BadOutput(f"damaged output: can't read {self.path.name}") from error
 
 
 class ReturnedFiles:
     """The files are listed when they are added, and read when a method is asked for."""
 
     def __init__(self) -> None:
-        self._copies: defaultdict[str, dict[Path, _Copy]] = defaultdict(dict)  # by name
+        self._copies: defaultdict[str, dict[Path, Copy]] = defaultdict(dict)  # by name
         self._stamps: defaultdict[str, set[str]] = defaultdict(set)  # by package and method
         self._attempts: defaultdict[str, dict[str, re.Match[str]]] = defaultdict(dict)  # the same
 
     def add_folder(self, folder: Path) -> None:
         try:
-            # Regular files only: reading a pipe or a device might never end.
-            for path in filter(os.path.isfile, sorted(folder.iterdir())):
-                if path.suffix in _LOG_SUFFIXES:
-                    for name, start in dump.files_in(path):  # of two in one log, the later counts
-                        self._add(_Copy(name, path, start))
-                else:
-                    self._add(_Copy(path.name, path, None))
+            for copy in copies_in(folder):  # of two in one log, the later counts
+                self._add(copy)
         except OSError as error:
             problem = str(error.strerror).lower()
             raise UsageError(f"can't read {error.filename or folder}: {problem}") from error
 
-    def _add(self, copy: _Copy) -> None:
+    def _add(self, copy: Copy) -> None:
         if parts := RETURNED_FILE.fullmatch(copy.name):
             self._copies[copy.name][copy.path] = copy
             self._stamps[parts["owner"]].add(parts["stamp"])
@@ -106,7 +85,7 @@ class ReturnedFiles:
             raise BadOutput(f"missing output: the method was started, but there is no {absent}")
         return decode_tensor(copy.name, copy.read(read_limit(slot)), slot)
 
-    def _only(self, *names: str) -> _Copy | None:
+    def _only(self, *names: str) -> Copy | None:
         """To choose between two would risk passing an engine on its old results."""
         copies = [copy for name in names for copy in self._copies.get(name, {}).values()]
         if len(copies) > 1:
@@ -114,11 +93,11 @@ class ReturnedFiles:
         return copies[0] if copies else None
 
 
-def _text_of(status: _Copy) -> str:
-    return " ".join(status.read(_MAX_STATUS).decode(errors="replace").split())
+def _text_of(status: Copy) -> str:
+    return " ".join(decoded(status.read(_MAX_STATUS)).split())
 
 
-def _heed(status: _Copy) -> None:
+def _heed(status: Copy) -> None:
     text = _text_of(status)
     if fault := hostile.fault_in(text):
         raise BadOutput(fault, "fail")

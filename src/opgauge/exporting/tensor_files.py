@@ -14,7 +14,11 @@ from opgauge.package.tensors import raw_bytes
 from opgauge.results import Verdict
 
 _MAX_NPY_HEADER = 4096
-_HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
+_HEADER_READERS = {
+    (1, 0): npy.read_array_header_1_0,
+    (2, 0): npy.read_array_header_2_0,
+    (3, 0): npy.read_array_header_2_0,  # it differs only in the names of a record's fields
+}
 
 
 class BadOutput(OpgaugeError):
@@ -53,9 +57,12 @@ def check_shape(name: str, dtype: DType, shape: tuple[int, ...], slot: Requested
 
 
 def decode_tensor(name: str, content: bytes, slot: RequestedOutput) -> Array:
-    """The output in the first `read_limit` bytes of the file `name`. Raises BadOutput."""
+    """The output in the first `read_limit` bytes of the file `name`. Raises BadOutput.
+
+    All but a `.bin` file start with the header of a `.npy` file.
+    """
     start, stored, by_columns = 0, slot.dtype, False
-    if name.endswith(".npy"):
+    if not name.endswith(".bin"):
         start, shape, by_columns, stored = _read_header(name, content)
         bits = _is_foreign(slot.dtype) and stored.kind in "iuV" and not stored.names
         same_size = stored.itemsize == slot.dtype.itemsize and not stored.shape

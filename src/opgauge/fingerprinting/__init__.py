@@ -13,13 +13,14 @@ import numpy as np
 from opgauge import drafts
 from opgauge.arithmetics.model import Arithmetic
 from opgauge.checking.providers import DEFAULT_TIMEOUT, OutputProvider, choose_providers
-from opgauge.errors import UsageError
+from opgauge.errors import Interrupted, UsageError
 from opgauge.fingerprinting import rules
 from opgauge.fingerprinting.bench import Bench
 from opgauge.fingerprinting.families import families
 from opgauge.fingerprinting.family import Subject
 from opgauge.fingerprinting.result import Doubt, Fingerprint, Row, Trait
 from opgauge.fingerprinting.study import Study
+from opgauge.judge.observation import INTERRUPTED, NOT_RUN
 from opgauge.package.dtypes import METHOD_DTYPES
 from opgauge.record.selection import choose
 
@@ -73,25 +74,56 @@ def select(
 def probe(
     runner: drafts.Runner, subjects: Sequence[Subject], progress: Callable[[int, int], None]
 ) -> Fingerprint:
-    bench, declined, done = Bench(runner, len(subjects)), {}, itertools.count(1)
-    traits: list[Trait] = []
-    doubts: list[Doubt] = []
+    """After Ctrl-C it raises Interrupted, with the fingerprint of the subjects that are done."""
+    provider, bench = runner.provider, Bench(runner, len(subjects))
+    studies: list[Study] = []
     progress(0, len(subjects))
-    with np.errstate(all="ignore"):
-        for _, package in itertools.groupby(subjects, lambda subject: subject[:2]):
-            studies = [Study(bench, subject) for subject in package]
-            requests = [study.first_requests() for study in studies]
-            answers = iter(bench.run(list(itertools.chain(*requests))))
-            for study, own in zip(studies, requests, strict=True):
-                study.finish([next(answers) for _ in own])
-                traits, doubts = traits + study.traits, doubts + study.doubts
-                if study.declined is not None and not (study.traits or study.doubts):
-                    declined[*study.subject,] = study.declined
-                progress(next(done), len(subjects))
-    provider = runner.provider
-    arithmetic = Arithmetic(_name(provider), rules.rules_of(traits), _about(provider))
-    found = tuple(_rows(traits)), tuple(doubts), declined
-    return Fingerprint(provider.name, arithmetic, *found, bench.probes, bench.is_brief)
+    try:
+        with np.errstate(all="ignore"):
+            for study in _studies(bench, subjects):
+                studies.append(study)
+                progress(len(studies), len(subjects))
+    except KeyboardInterrupt:
+        provider.patience.give_up(INTERRUPTED)
+        raise Interrupted(_fingerprint(provider, bench, studies, subjects)) from None
+    return _fingerprint(provider, bench, studies, subjects)
+
+
+def _studies(bench: Bench, subjects: Sequence[Subject]) -> Iterator[Study]:
+    """Each once it is finished, until the engine is given up."""
+    for _, package in itertools.groupby(subjects, lambda subject: subject[:2]):
+        studies = [Study(bench, subject) for subject in package]
+        requests = [study.first_requests() for study in studies]
+        answers = iter(bench.run(list(itertools.chain(*requests))))
+        for study, own in zip(studies, requests, strict=True):
+            study.finish([next(answers) for _ in own])
+            if bench.given_up:  # some of its probes never ran, so it can vouch for nothing
+                study.traits = []
+                study.doubts = [d for d in study.doubts if not d.reason.startswith(NOT_RUN)]
+            yield study
+        if bench.given_up:
+            return
+
+
+def _fingerprint(
+    provider: OutputProvider, bench: Bench, studies: Sequence[Study], subjects: Sequence[Subject]
+) -> Fingerprint:
+    traits = [trait for study in studies for trait in study.traits]
+    doubts = tuple(doubt for study in studies for doubt in study.doubts)
+    declined = {
+        (*study.subject,): study.declined
+        for study in studies
+        if study.declined is not None and not (study.traits or study.doubts)
+    }
+    about, stopped, left_out = _about(provider), None, []
+    if bench.given_up:
+        stopped = bench.given_up.reason.removeprefix(NOT_RUN)
+        done = {*declined, *(trait.subject for trait in traits)}
+        left_out = [subject for subject in subjects if subject not in done]
+        about = f"Incomplete. {about}"
+    arithmetic = Arithmetic(_name(provider), rules.rules_of(traits), about)
+    found = tuple(_rows(traits)), doubts, declined, bench.probes, bench.is_brief
+    return Fingerprint(provider.name, arithmetic, *found, stopped, tuple(left_out))
 
 
 def _rows(traits: Sequence[Trait]) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from opgauge.engines.running.isolated import IsolatedEngine
 from opgauge.fingerprinting.chart import Test
 from opgauge.fingerprinting.probe import Probe, Sizes
 from opgauge.fingerprinting.ways import Option, Way
-from opgauge.judge.observation import NoOutputs
+from opgauge.judge.observation import NoOutputs, NotRun
 
 Answer: TypeAlias = Probe | NoOutputs
 _SLOW_SECONDS = 0.12  # for each method of a batch
@@ -38,18 +38,19 @@ class Bench:
         return self._has_many and median(self._seconds or [0]) > _SLOW_SECONDS
 
     @property
-    def has_hung(self) -> bool:
-        """So often that to go on would take hours."""
-        return self._hangs >= _MOST_HANGS
+    def given_up(self) -> NotRun | None:
+        """Why the engine is asked nothing more, if it isn't."""
+        return self._runner.provider.patience.given_up
 
     def run(self, requests: Sequence[tuple[Sizes, Draft]]) -> list[Answer]:
         start = time.monotonic()
-        if self.has_hung:
-            return [NoOutputs("error", "not probed, as the engine has hung too often")] * len(
-                requests
-            )
+        if self.given_up:
+            return [self.given_up] * len(requests)
         outcomes = list(self._runner.outcomes([draft for _, draft in requests]))
         self._hangs += sum(isinstance(o, NoOutputs) and "timed out" in o.reason for o in outcomes)
+        if self._hangs >= _MOST_HANGS:  # even far apart, as a search would run into them for hours
+            why = f"gave up on the engine after {self._hangs} timeouts"
+            self._runner.provider.patience.give_up(NotRun.because(why))
         if len(outcomes) >= _TIMED_BATCH and self._runner.likes_batches:
             self._seconds.append((time.monotonic() - start) / len(outcomes))
         answers: list[Answer] = []

@@ -69,6 +69,9 @@ class Fingerprint:
     declined: Mapping[tuple[str, str, str], str]  # the engine's reason, by op, scheme and dtype
     probes: int  # how many the engine ran
     is_brief: bool = False  # whether it was so slow that it got fewer shapes
+    # Why it was cut short, if it was, and the ops, schemes and dtypes that it never got to.
+    stopped: str | None = None
+    left_out: tuple[tuple[str, str, str], ...] = ()
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """The arithmetic as TOML."""

@@ -60,12 +60,12 @@ class Study:
     def _run_survey(self) -> None:
         """An engine that is slow to build a method gets all of it only once in each family."""
         bench, first = self._bench, self._survey[:_FIRST_SHAPES]
-        if not self.evidence.probes and not bench.has_hung:
+        if not self.evidence.probes and not bench.given_up:
             if not (bench.is_slow or self.doubts):  # it declined, and may take only some shapes
                 self._ask(self._survey)
             elif self.subject.op == "linear" or not bench.is_slow:
                 self._ask(first)
-        if not self.evidence.probes or bench.has_hung:
+        if not self.evidence.probes or bench.given_up:
             return
         if bench.is_slow and self._family.axes and self._family in bench.surveyed:
             self._ask(first)

@@ -5,6 +5,7 @@
 `hunter.py` runs that loop. Nothing here imports torch. See docs/hunting.md.
 """
 
+import contextlib
 import math
 import os
 import secrets
@@ -17,12 +18,13 @@ from opgauge.arithmetics.files import Named
 from opgauge.checking.checker import Checker, judging_versions
 from opgauge.checking.providers import DEFAULT_TIMEOUT, choose_providers
 from opgauge.drafts import Runner
-from opgauge.errors import UsageError
+from opgauge.errors import Interrupted, OpgaugeError, UsageError
 from opgauge.hunting import selection, storing
 from opgauge.hunting.hunter import Budget, Hunter
 from opgauge.hunting.keeping import Keeper
 from opgauge.hunting.space import Domain
 from opgauge.hunting.trying import Tester
+from opgauge.judge.observation import INTERRUPTED, NotRun
 from opgauge.package.selection import StrPath
 from opgauge.results import Origin, Report, Result, Rule, Shard, Tally
 
@@ -72,20 +74,27 @@ def hunt(
     folder = None if out is None else _vetted(Path(out), domains)
     seed = secrets.randbelow(1 << 31) if seed is None else seed
     results, tallies = list[Result](), list[Tally]()
-    for provider in providers:
+    progress, was_interrupted = progress or (lambda trials, findings: None), False
+    for number, provider in enumerate(providers):
         keeper = Keeper(provider.name, checker.arithmetic, folder, partial(checker.rerun, provider))
-        with Runner(provider) as runner:
-            hunter = Hunter(Tester(runner, checker.arithmetic), domains, budget, seed, keeper)
-            hunter.hunt(progress or (lambda trials, findings: None))
+        runner = Runner(provider)
+        hunter = Hunter(Tester(runner, checker.arithmetic), domains, budget, seed, keeper)
+        if was_interrupted:
+            provider.patience.give_up(INTERRUPTED)
+        else:
+            was_interrupted = _hunt_with(runner, hunter, progress, is_first=number == 0)
         own = [track.tally(provider.name) for track in hunter.search.tracks if track.trials]
         results += [*hunter.results(), *_declined(own)]
+        if rest := provider.patience.given_up:  # one result for all the trials never made
+            blank = partial(Result, engine=provider.name)
+            results.append(rest.as_result(partial(blank, package="*", method="*")))
         tallies += own
     origins = {f"{tally.op}_{tally.scheme}": Origin(tally.op, tally.scheme) for tally in tallies}
     digest = f"{zlib.crc32(ascii([ops, schemes, dtypes, shape]).encode()):08x}"
     report = Report(
         tuple(results),
         engines={p.name: p.description for p in providers if p.description},
-        packages={result.package: origins[result.package] for result in results},
+        packages={r.package: origins[r.package] for r in results if not r.left_out},
         versions=judging_versions(),
         shards=tuple(Shard(p.name, *shard, digest) for p in providers) if shard else (),
         partial=shard is not None and shard[1] > 1,
@@ -93,7 +102,32 @@ def hunt(
         seed=seed,
         tallies=tuple(tallies),
     )
+    if was_interrupted:
+        raise Interrupted(checker.with_expectations(report))
     return checker.with_expectations(report)
+
+
+def _hunt_with(
+    runner: Runner, hunter: Hunter, progress: Callable[[int, int], None], is_first: bool
+) -> bool:
+    """Returns whether it was interrupted. However it ends, the hunter keeps what it has found."""
+    patience = runner.provider.patience
+    try:
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(runner)
+            except OpgaugeError as error:
+                if is_first:  # so there is nothing to lose
+                    raise
+                patience.give_up(NotRun.because(str(error)))
+                return False
+            hunter.hunt(progress)
+    except KeyboardInterrupt:
+        patience.give_up(INTERRUPTED)
+        with contextlib.suppress(KeyboardInterrupt):  # a second one
+            hunter.look_into_failures(progress)
+        return True
+    return False
 
 
 def _budget(seconds: float | None, trials: int | None, findings: int | None) -> Budget:

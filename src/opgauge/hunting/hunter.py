@@ -62,11 +62,15 @@ class Hunter:
                 if count := self._affordable(wanted, len(shares) - number):
                     self._run(track, count)
                     progress(self.trials, len(self._findings))
-            while len(self._findings) < self._budget.findings and (failure := self._next_failure()):
-                self._look_into(failure)
-                progress(self.trials, len(self._findings))
+            self.look_into_failures(progress)
             if not self._affordable(1, 1):
                 return
+
+    def look_into_failures(self, progress: Callable[[int, int], None]) -> None:
+        """Those that the search has met. Once the tester has stopped, they are kept as they are."""
+        while len(self._findings) < self._budget.findings and (failure := self._next_failure()):
+            self._look_into(failure)
+            progress(self.trials, len(self._findings))
 
     def _affordable(self, wanted: int, tracks: int) -> int:
         """At most `wanted` trials, and no more than a fair share for so many tracks."""
@@ -75,7 +79,7 @@ class Hunter:
         seconds = budget.seconds - self._searching - min(self._investigating, budget.seconds / 2)
         by_clock = seconds * (self.trials + 1) / (self._searching + 1e-3)
         left = min(by_clock, budget.trials - self.trials)
-        if left <= 0 or len(self._findings) >= budget.findings:
+        if left <= 0 or self._tester.has_stopped or len(self._findings) >= budget.findings:
             return 0
         return wanted if left >= wanted * tracks else math.ceil(left / tracks)
 
@@ -83,7 +87,7 @@ class Hunter:
         start, self._tester.deadline = time.monotonic(), math.inf
         results = track.run(self._tester, count, self._bugs)
         self._pending += (tried for tried in results if tried.symptom and not self._is_known(tried))
-        self.trials += count
+        self.trials += len(results)
         self._searching += time.monotonic() - start
 
     def _is_known(self, tried: Tried) -> bool:
@@ -108,7 +112,12 @@ class Hunter:
         self._tester.deadline = start + max(0.75 * allowance / len(ops), 1)
         inquiry = Inquiry(self._tester, failure.symptom, self._is_known)
         rng = random.Random(f"{self._seed} {len(self._known)} {self._repeats.total()}")
-        new = self._keeper.diagnose(investigate(inquiry, failure, rng))
+        try:
+            new = self._keeper.diagnose(investigate(inquiry, failure, rng))
+        except KeyboardInterrupt:  # so that the lightest of them can still be kept
+            shrunk = (t for t in filter(inquiry.fails, inquiry.history) if not t.case.given)
+            self._pending += [failure, *shrunk]
+            raise
         if merged(new, self._known):
             self._repeats[_topic(failure)] += 1
         else:

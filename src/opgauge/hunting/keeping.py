@@ -1,7 +1,6 @@
 """From a bug to its result: naming the cause, and saving the package that shows it."""
 
 import itertools
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from opgauge.hunting.storing import Stored
 from opgauge.hunting.trying import Tried
 from opgauge.package import Package
 from opgauge.results import Result
+from opgauge.scratch import scratch_folder
 from opgauge.verdicts import judge_package
 
 
@@ -81,7 +81,7 @@ class Keeper:
         case = failures[0].case
         methods = [_stored(tried, f"case{number}") for number, tried in enumerate(failures)]
         outcomes = {m.method.name: t.outcome for m, t in zip(methods, failures, strict=True)}
-        with tempfile.TemporaryDirectory(prefix="opgauge-", ignore_cleanup_errors=True) as folder:
+        with scratch_folder() as folder:
             path = Path(folder, f"{case.domain.op}_{case['scheme']}.ptn")
             storing.write(path, case.domain.op, case["scheme"], methods)
             return judge_package(self._engine, Package(path), outcomes, arithmetic=self._arithmetic)

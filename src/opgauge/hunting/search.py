@@ -12,6 +12,7 @@ from opgauge.hunting.generator import Generator
 from opgauge.hunting.space import Domain
 from opgauge.hunting.steering import Steering
 from opgauge.hunting.trying import Severity, Tester, Tried, without_figures
+from opgauge.judge.observation import NotRun
 from opgauge.results import Tally
 
 # Batches start small, so that a short hunt gets to every op, and double up to the second number.
@@ -35,13 +36,14 @@ class Track:
     def run(self, tester: Tester, count: int, bugs: Sequence[Bug]) -> list[Tried]:
         failing = list(self._failing(bugs))
         results = tester.run([self.steering.draw(failing) for _ in range(count)])
+        results = [tried for tried in results if not isinstance(tried.outcome, NotRun)]
         for tried in results:
             self.steering.note(tried.case, tried.skipped is not None)
             self.failed += tried.symptom is not None
             if tried.skipped is not None:
                 self._skipped[kind := without_figures(tried.skipped)] += 1
                 self._examples.setdefault(kind, tried.skipped)
-        self.trials += count
+        self.trials += len(results)
         return results
 
     def _failing(self, bugs: Sequence[Bug]) -> Iterator[list[Condition]]:

@@ -19,12 +19,14 @@ from opgauge.errors import one_line
 from opgauge.hunting.space import Case
 from opgauge.judge.bound import HOPELESS, Comparison, Fit
 from opgauge.judge.choices import settle
-from opgauge.judge.observation import NoOutputs, Observation, Outcome
+from opgauge.judge.observation import NoOutputs, NotRun, Observation, Outcome
 from opgauge.judge.trial import Hypothesis, Trial
 from opgauge.results import Result
 from opgauge.verdicts.hearing import Hearing
 
 WRONG_VALUES = "wrong values"
+# More than a check allows: a kernel that hangs at most sizes is what a hunt is for.
+_HANGS_WITH_NO_ANSWER = 12
 _GROSS = 0.05  # of the largest output
 _FIGURES = re.compile(r"(?:(?:0x[0-9a-f]+|trial\w+|\d+(?:\.\d+)?)[,x ]*)+")
 _PLACE = re.compile(r" \([^ ()]+:\d+\)$")  # where an engine raised its exception
@@ -73,13 +75,19 @@ class OutOfTime(Exception):
 class Tester:
     def __init__(self, runner: Runner, arithmetic: Arithmetic) -> None:
         self.runner, self.arithmetic = runner, arithmetic
+        runner.provider.patience.most_with_no_answer = _HANGS_WITH_NO_ANSWER
         self.deadline = math.inf  # by time.monotonic()
         self._numbers = itertools.count()
         self._habits: dict[object, Hypothesis] = {}  # by kernel, the choices that last fitted
 
+    @property
+    def has_stopped(self) -> bool:
+        """Whether the engine is to be asked nothing more."""
+        return self.runner.provider.patience.given_up is not None
+
     def run(self, cases: Sequence[Case]) -> list[Tried]:
-        """Raises OutOfTime, before it starts, if the deadline has passed."""
-        if time.monotonic() > self.deadline:
+        """Raises OutOfTime, before it starts, if it has stopped or the deadline has passed."""
+        if self.has_stopped or time.monotonic() > self.deadline:
             raise OutOfTime
         with np.errstate(all="ignore"):
             drafts = [case.build(f"trial{next(self._numbers)}")[0] for case in cases]
@@ -87,6 +95,8 @@ class Tester:
             return [self._judged(*side) for side in sides]
 
     def _judged(self, case: Case, draft: Draft, outcome: Outcome) -> Tried:
+        if isinstance(outcome, NotRun):
+            return Tried(case, skipped=outcome.reason, outcome=outcome)
         if isinstance(outcome, NoOutputs):
             if outcome.verdict == "unsupported":
                 return Tried(case, skipped=outcome.reason)

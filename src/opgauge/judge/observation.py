@@ -1,6 +1,6 @@
 """What an engine returned for a method, beside what the package recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -11,9 +11,10 @@ from opgauge.judge import ratio
 from opgauge.package import Call, Method, Package
 from opgauge.package.dtypes import Array, describe, is_float
 from opgauge.package.validation import validate_call
-from opgauge.results import Accuracy, Element, Verdict
+from opgauge.results import Accuracy, Element, Result, Verdict
 
 Outputs: TypeAlias = Sequence[Sequence[Array]]  # for each call of a method, its results
+NOT_RUN = "not run: "
 
 
 class NoOutputs(NamedTuple):
@@ -21,6 +22,21 @@ class NoOutputs(NamedTuple):
 
     verdict: Verdict
     reason: str
+
+    def as_result(self, blank: Callable[..., Result]) -> Result:
+        """`blank` makes a result that says whose it is."""
+        return blank(verdict=self.verdict, message=self.reason, left_out=isinstance(self, NotRun))
+
+
+class NotRun(NoOutputs):
+    """The engine was not asked, as the run was cut short."""
+
+    @classmethod
+    def because(cls, why: str) -> "NotRun":
+        return cls("error", NOT_RUN + why)
+
+
+INTERRUPTED = NotRun.because("the run was interrupted")
 
 
 class NotedOutputs(list[Sequence[Array]]):

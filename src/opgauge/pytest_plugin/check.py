@@ -4,7 +4,9 @@ import glob
 import hashlib
 import inspect
 import os
+import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +16,19 @@ import opgauge
 from opgauge.arithmetics.files import is_name
 from opgauge.checking.rerunning import from_here, recording_afresh
 from opgauge.engines.running.command import split_command
+from opgauge.engines.running.patience import Patience
 from opgauge.errors import OpgaugeError, UsageError, unknown_name
 from opgauge.files import cache_folder
 from opgauge.package.selection import find_packages, select_methods
 from opgauge.record import Recording
 from opgauge.record.selection import as_list, cache_key, source_list
-from opgauge.results import Result
+from opgauge.results import Report, Result
 
 _RECORDING = ("ops", "schemes", "dtypes", "cases", "suite", "sources")
 _PROVIDING = ("engine", "command", "outputs", "engine_options", "timeout", "hostile")
 _CHECKING = (*_PROVIDING, "rule", "arithmetic", "allow", "expect")
 _KEYWORDS = (*_RECORDING, *_CHECKING, "methods", "strict")
+_HANG = re.compile(r"the (engine|program) timed out after \S+ s( in this method|$)")
 
 
 class Check:
@@ -50,6 +54,7 @@ class Check:
         files = find_packages([folder / path for path in paths]) if paths else recorded
         self.methods = select_methods(files, as_list(given.get("methods", "*")))
         self._judged: dict[Path, dict[str, Result] | str] = {}
+        self._patience = Patience()  # across packages, each of which is a check of its own
 
     def results(self, path: Path, shared: Path) -> Mapping[str, Result]:
         """By method. Processes that name the same folder `shared` take turns, and share them."""
@@ -67,7 +72,10 @@ class Check:
         with FileLock(file.with_suffix(".lock")):
             try:
                 if not file.exists():
-                    opgauge.write_json(opgauge.check(path, methods=methods, **self._options), file)
+                    self._patience.review()
+                    if refusal := self._patience.given_up:
+                        return refusal.reason
+                    opgauge.write_json(self._check(path, methods), file)
             except OpgaugeError as error:
                 return str(error)
         return {result.method: self._portable(result) for result in opgauge.read_json(file).results}
@@ -75,6 +83,17 @@ class Check:
     def _portable(self, result: Result) -> Result:
         """With a rerun command that also works in a colleague's checkout."""
         return from_here(recording_afresh(result, self._recordings, self._sources))
+
+    def _check(self, path: Path, methods: Sequence[str]) -> Report:
+        report = opgauge.check(path, methods=methods, **self._options)
+        if answered := next((result for result in report.results if result.rule), None):
+            self._patience.note_answer()
+            self._patience.remember(partial(self._check, path, [glob.escape(answered.method)]))
+        if not answered or any(result.left_out for result in report.results):
+            for result in report.results:
+                if _HANG.match(result.message):
+                    self._patience.note_hang()
+        return report
 
 
 def _record(selection: Mapping[str, Any]) -> list[Recording]:

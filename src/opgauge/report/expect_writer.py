@@ -42,9 +42,11 @@ def write_expect(report: Report, path: str | os.PathLike[str]) -> None:
 
     A file that exists keeps its comments, globs and reasons, and what it says of methods that the
     run did not check. A method that it lists by name is dropped once the entry is untrue of it.
+    Methods that were left out of a run that was cut short count as not checked.
     A failure gets a ceiling on its size, and one that has outgrown its ceiling gets a new one.
     """
     target = Path(path)
+    report = replace(report, results=tuple(r for r in report.results if not r.left_out))
     text = read_text(target) if target.is_file() else ""
     old = read_expectations(target) if text.strip() else []
     document = tomlkit.parse(text if text.strip() else _NEW_FILE)

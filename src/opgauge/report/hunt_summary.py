@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from opgauge.report.findings import changes
 from opgauge.report.text import Line, some_of, table
-from opgauge.report.topics import conclusion, deed, fix, headline, reason, worst_element
+from opgauge.report.topics import deed, fix, headline, last_line, reason, worst_element
 from opgauge.results import WORST_FIRST, Origin, Report, Result, Tally
 
 _INDENT = "  "
@@ -18,19 +18,18 @@ def summarize_hunt(report: Report, strict: bool, everything: bool) -> list[Line]
     findings.sort(key=lambda result: (result.known, WORST_FIRST.index(result.verdict)))
     lines = [line for result in findings for line in _finding(report, result, everything)]
     lines += [line for block in changes(report, everything) for line in (block.title, *block.body)]
-    lines += _counts(report, everything)
+    lines += _counts(report, everything) if report.tallies else []
     lines += map(Line, _skipped(report.tallies, everything))
     if report.unmatched:
         lines.append(Line(f"No finding of this hunt matches {some_of(report.unmatched)}"))
-    passed = report.passed(strict=strict)
-    word, style = ("Passed", "bold green") if passed else ("Failed", "bold red")
-    return [*lines, Line(f"{word}: {conclusion(report, strict)}", style)]
+    return [*lines, last_line(report, strict)]
 
 
 def _finding(report: Report, result: Result, everything: bool) -> Iterator[Line]:
     origin = report.packages.get(result.package, Origin(result.package, ""))
     several = len({tally.engine for tally in report.tallies}) > 1
     where = [*[result.engine] * several, origin.op, origin.scheme, result.method.rpartition("_")[2]]
+    where = [result.engine] if result.left_out else where  # it stands for the rest of the hunt
     what = " with ".join(finding.id for finding in result.causes) or headline(result)
     title = " ".join([f"{' '.join(where)}: {what.rstrip('.')}.", *map(deed, result.causes)])
     if result.known:

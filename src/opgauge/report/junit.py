@@ -38,6 +38,7 @@ def write_junit(report: Report, path: str | os.PathLike[str], *, strict: bool = 
     for element in (root, *root):
         for name, child in _TOTALS.items():
             element.set(name, str(len(element.findall(f".//testcase{child}"))))
+    del root.attrib["skipped"]  # Jenkins's schema has it only on a suite
     ET.indent(root)
     with atomic_write(Path(path)) as stream:
         stream.write(ET.tostring(root, encoding="utf-8", xml_declaration=True) + b"\n")

@@ -59,8 +59,13 @@ def _results(reports: Iterable[tuple[str, Report]]) -> tuple[Result, ...]:
     found: dict[tuple[str, str, str], tuple[str, Result]] = {}
     for name, report in reports:
         for result in report.results:
-            home, first = found.setdefault(result.key, (name, replace(result, before=None)))
-            if (first.verdict, first.cause_ids) != (result.verdict, result.cause_ids):
+            if result.key not in found or found[result.key][1].left_out:
+                found[result.key] = name, replace(result, before=None)
+            home, first = found[result.key]
+            if not result.left_out and (first.verdict, first.cause_ids) != (
+                result.verdict,
+                result.cause_ids,
+            ):
                 raise UsageError(
                     f"{home} and {name} disagree on {result.package} {result.method} under "
                     f"{result.engine}; to compare two runs, give the older one as --baseline"

@@ -10,7 +10,7 @@ from opgauge.report.findings import Block, changes, findings
 from opgauge.report.hunt_summary import summarize_hunt
 from opgauge.report.resolution import resolution_of_passes
 from opgauge.report.text import Line, plural, printable, some_of, table
-from opgauge.report.topics import allowance, conclusion
+from opgauge.report.topics import allowance, last_line
 from opgauge.report.unsupported import reasons_by_message
 from opgauge.results import VERDICTS, WORST_FIRST, Report, Result
 
@@ -69,9 +69,7 @@ class _Summary:
             f"{engine}: " + ", ".join(f"{k} {v}" for k, v in facts.items() if k != "cpu_features")
             for engine, facts in report.engines.items()
         ]
-        passed = report.passed(strict=strict)
-        word, style = ("Passed", "bold green") if passed else ("Failed", "bold red")
-        self._conclusion = Line(f"{word}: {conclusion(report, strict)}", style)
+        self._conclusion = last_line(report, strict)
 
     def lines(self, shown: Counter[str]) -> list[Line]:
         lines: list[Line] = []

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opgauge.diagnosis.cause import causes
+from opgauge.report.text import Line, plural
 from opgauge.results import VERDICTS, Before, Element, Finding, Report, Result, Verdict
 
 _SHAPE = re.compile(r"\[[\d,. ]+\]")  # errors that differ only in a shape are the same error
@@ -108,6 +109,33 @@ def formerly(before: Before) -> str:
     return "not in the baseline" if before.verdict is None else state(before.verdict, before.causes)
 
 
+def last_line(report: Report, strict: bool) -> Line:
+    """The one line that a hurried reader sees."""
+    if not report.passed(strict=strict):
+        return Line(f"Failed: {conclusion(report, strict)}", "bold red")
+    if little := " and ".join(barely_checked(report)):
+        return Line(f"Passed: {conclusion(report, strict)}; but {little}", "bold yellow")
+    return Line(f"Passed: {conclusion(report, strict)}", "bold green")
+
+
+def barely_checked(report: Report) -> list[str]:
+    """For each engine that ran fewer than half of its methods or trials, how few."""
+    asked, ran = Counter[str](), Counter[str]()
+    for tally in report.tallies:
+        asked[tally.engine] += tally.trials
+        ran[tally.engine] += tally.trials - tally.skipped
+    for result in report.results if report.trials is None else ():
+        asked[result.engine] += 1
+        ran[result.engine] += result.verdict != "unsupported"
+    noun = "method" if report.trials is None else "trial"
+    return [
+        f"{engine if len(asked) > 1 else 'the engine'} was checked on only "
+        f"{ran[engine]} of {plural(count, noun)}"
+        for engine, count in asked.items()
+        if 2 * ran[engine] < count
+    ]
+
+
 def conclusion(report: Report, strict: bool) -> str:
     """The counts, and what else decides whether the run has passed."""
     counts = Counter(result.verdict for result in report.results)
@@ -123,6 +151,9 @@ def conclusion(report: Report, strict: bool) -> str:
         seed = "" if report.seed is None else f" (seed {report.seed})"
         found = ", ".join(totals) or "no finding"
         parts = [f"{found} in {report.trials:,} trial{'s' * (report.trials != 1)}{seed}"]
+    if left_out := sum(result.left_out for result in report.results):
+        methods = f"{plural(left_out, 'method')} left out"
+        parts.append("cut short" + f", with {methods}" * (report.trials is None))
     if report.partial:
         parts += dict.fromkeys(f"shard {shard.number} of {shard.count}" for shard in report.shards)
     if report.passed() and not report.passed(strict=strict):

@@ -113,9 +113,11 @@ class Before:
 
     @classmethod
     def of(cls, old: "Result | None", new: "Result") -> "Before":
-        if old is None:
+        if old is None or old.left_out:
             return cls(None, (), "added")
         ids = old.cause_ids
+        if new.left_out and old.verdict == "error":
+            return cls(old.verdict, ids, "other")  # nothing says that it still errs as it did
         if (old.verdict, new.verdict) == ("fail", "inconclusive"):
             return cls(old.verdict, ids, "other")  # the fault may only be out of sight
         if step := _SEVERITY[new.verdict] - _SEVERITY[old.verdict]:
@@ -148,6 +150,7 @@ class Result:
     candidates: tuple[tuple[Finding, ...], ...] = ()
     message: str = ""  # what is wrong, in a line
     details: tuple[str, ...] = ()  # what else is known
+    left_out: bool = False  # an `error` only because the run was cut short before it
     note: str | None = None  # what the engine says of its kernel
     fallback: str | None = None  # why the ratio rule stood in for the bound rule
     outside: int = 0  # how many output elements are outside the bound of the recorded arithmetic

@@ -19,10 +19,11 @@ def judge_package(
     outcomes: Mapping[str, Outcome],
     rule: Rule = "bound",
     allow: Collection[str] = (),
-    on_progress: Callable[[], None] = lambda: None,
+    on_progress: Callable[[Result], None] = lambda result: None,
     arithmetic: Arithmetic = RECORDED,
 ) -> list[Result]:
-    """A result for each method in `outcomes`. `on_progress` is called once for each.
+    """A result for each method in `outcomes`. `on_progress` is called with each, before
+    causes are looked for.
 
     An outcome is looked up whenever it is needed and never kept, so with a mapping that reads
     from a file, memory follows the largest method.
@@ -41,10 +42,10 @@ def judge_package(
             outcome = outcomes[name]
             blank = partial(Result, engine=engine, package=package.name, method=name)
             if isinstance(outcome, NoOutputs):
-                results[name] = blank(verdict=outcome.verdict, message=outcome.reason)
+                results[name] = outcome.as_result(blank)
             else:
                 noted = blank(verdict="pass", note=getattr(outcome, "note", None))
                 results[name] = hearing.judge(Observation.of(package, name, outcome), noted)
             package.release()
-            on_progress()
+            on_progress(results[name])
         return list((results | hearing.diagnose()).values())

@@ -3,6 +3,7 @@
 The tests run the same targets, briefly and without atheris.
 """
 
+import io
 import shutil
 import warnings
 import zipfile
@@ -13,7 +14,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import opgauge
+from opgauge.arithmetics.files import built_in_names, from_toml, to_toml
 from opgauge.engines.running.stored import StoredOutputs
 from opgauge.errors import Unsupported
 from opgauge.exporting.naming import Request
@@ -124,6 +128,12 @@ class Lies(Target):
         judge_package("fuzz", Package(self.path), {method.name: outputs})
 
 
+def _npz(**arrays: Any) -> bytes:
+    stream = io.BytesIO()
+    np.savez_compressed(stream, **arrays)
+    return stream.getvalue()
+
+
 class Outputs(Target):
     """One file of a folder of outputs. The second byte says which."""
 
@@ -147,7 +157,10 @@ class Outputs(Target):
             (f"{package.name}.safetensors", b"".join(serialize({slot.key: golden}))),
             (npy, (self.folder / npy).read_bytes()),
             (raw, data),
+            (f"{package.name}.npz", _npz(**{slot.key: golden})),
+            (request.file(slot, ".npz"), _npz(y=golden)),
             ("serial.log", "".join(f"@og1 {line}\n" for line in lines).encode()),
+            ("SERIAL.CAP", "".join(f"@og1 {line}\r" for line in lines).encode("utf-16")),
             (request.status_file, b"unsupported not today"),
         ]
 
@@ -169,4 +182,37 @@ class Outputs(Target):
         judge_package("fuzz", package, outcomes, "bound" if searched else "ratio")
 
 
-TARGETS = {"archive": Archive, "graph": Graph, "index": Index, "lies": Lies, "outputs": Outputs}
+class Arithmetics(Target):
+    """An arithmetic's TOML. What is accepted is put into words, written, read again and used."""
+
+    def __init__(self, seeds: Sequence[Seed], folder: Path) -> None:
+        super().__init__(seeds, folder)
+        self.packages = []
+        for number, seed in enumerate(seeds):
+            write_package(folder / f"p{number}.ptn", [seed.method], seed.sets)
+            self.packages.append(Package(folder / f"p{number}.ptn"))
+
+    def corpus(self) -> Iterator[bytes]:
+        for number, name in enumerate(built_in_names()):
+            yield bytes([number]) + to_toml(opgauge.arithmetic(name)).encode()
+
+    def __call__(self, data: bytes) -> None:
+        path, package = self.folder / "fuzzed.toml", self.packages[self.number(data)]
+        self.store(path, data[1:])
+        declared = opgauge.arithmetic(path)
+        again = from_toml(to_toml(declared))
+        assert list(map(str, again.rules)) == list(map(str, declared.rules))
+        [name] = package.methods
+        outputs = [call.outputs for call in package.sample_set("golden").calls_of(name)]
+        if zlib.crc32(data) % 4 == 0:  # it takes as long as a hundred readings
+            judge_package("fuzz", package, {name: outputs}, arithmetic=declared)
+
+
+TARGETS = {
+    "arithmetics": Arithmetics,
+    "archive": Archive,
+    "graph": Graph,
+    "index": Index,
+    "lies": Lies,
+    "outputs": Outputs,
+}

@@ -1,9 +1,9 @@
 """Lowered programs, and the reasons why others didn't lower, kept by content and version."""
 
+import contextlib
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata
@@ -14,6 +14,7 @@ import numpy as np
 import opgauge
 from opgauge.files import atomic_write, cache_folder
 from opgauge.package import Method, PackedWeight
+from opgauge.scratch import scratch_folder
 
 _LIBRARIES = ("executorch", "torch", "torchao")
 # Everything of ours whose code decides what a method lowers to. A test holds it to the imports.
@@ -54,8 +55,8 @@ class ProgramCache:
         except OSError:
             writable = False
         if not writable:
-            self._scratch = tempfile.TemporaryDirectory(prefix="opgauge-")
-            self._folder = Path(self._scratch.name)
+            self._scratch = contextlib.ExitStack()  # the folder lasts as long as this does
+            self._folder = self._scratch.enter_context(scratch_folder())
 
     def entry(self, method: Method) -> Path:
         """The method's own name plays no part."""

@@ -1,7 +1,6 @@
 """One ncnn layer as a net: its line of text, its weights as bytes, and running it."""
 
 import math
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from opgauge.errors import Unsupported
 from opgauge.package.dtypes import F32, Array
+from opgauge.scratch import scratch_folder
 
 MAX_RANK = 4
 # By the numbers in ncnn's table of operators. It reads a float only where it sees an exponent.
@@ -59,7 +59,7 @@ class Nets:
         for key, value in self.settings.items():  # before loading, which packs the weights
             setattr(net.opt, key, value)
         _check(net.load_param_mem(_text(kind, parameters, inputs, outputs)), f"read its {kind}")
-        with tempfile.TemporaryDirectory() as folder:  # from memory, it reports no failure
+        with scratch_folder() as folder:  # from memory, it reports no failure
             Path(folder, "weights").write_bytes(weights)
             _check(net.load_model(str(Path(folder, "weights"))), f"load its {kind}")
         self.used[kind] = None

@@ -6,16 +6,18 @@ import secrets
 import shlex
 import shutil
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from opgauge.engines.running.command_run import CommandRun
-from opgauge.engines.running.program import run_program
-from opgauge.engines.running.restarting import Launch, Restarter
+from opgauge.engines.running.launches import Launches
+from opgauge.engines.running.patience import Patience
+from opgauge.engines.running.program import ProgramExit, run_program
 from opgauge.engines.running.spool import Spool
 from opgauge.engines.running.stored import NOT_HOSTILE, requests
-from opgauge.errors import UsageError, unknown_name
+from opgauge.errors import Interrupted, UsageError, unknown_name
 from opgauge.exporting.folder import FORMATS, write_export
-from opgauge.judge.observation import Outcome
+from opgauge.judge.observation import NotRun, Outcome
 from opgauge.package import Package
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(outputs(?=\})|inputs)(?::(\w*))?\}")
@@ -35,6 +37,7 @@ class CommandEngine:
         self._hostile = hostile
         self.text = command if isinstance(command, str) else " ".join(map(_quoted, self._words))
         self.description = {"program": self.text}
+        self.patience, self._has_run = Patience(), False
         self._format = _format_asked_for(self._words)
         if not _PLACEHOLDER.search(self._words[0]) and shutil.which(self._words[0]) is None:
             problem = "it is not executable" if Path(self._words[0]).exists() else "no such program"
@@ -58,16 +61,11 @@ class CommandEngine:
                 self.description["hostile"] = "ignored by the program"
             spool.add(name, outcome)
 
-        def launch(names: Sequence[str]) -> Launch:
-            try:
-                return self._run(folder, package, names).collect(keep)
-            finally:
-                shutil.rmtree(folder, ignore_errors=True)
-
-        if self._format:
-            Restarter(launch, keep).run(methods)
-        else:  # its methods are built in, so it would only crash in the same place again
-            launch(methods)
+        self.patience.start_package()
+        launches = Launches(partial(self._run, folder, package), folder, keep, self.patience)
+        with spool:
+            launches.run(methods, can_restart=self._format is not None)
+        spool.put_in_order(methods)
         return spool
 
     def _run(self, folder: Path, package: Package, methods: Sequence[str]) -> CommandRun:
@@ -81,8 +79,18 @@ class CommandEngine:
         slots = [s for _, r in requests(package, methods) for call in r.slots for s in call]
         # Enough for a dump in hexadecimal with a prefix on each line, and no flood.
         room = (64 << 20) + 8 * sum(slot.size for slot in slots) * (4 if self._hostile else 1)
-        ending = run_program(words, self._timeout, folder, room, self._verbose)
-        return CommandRun(folder, package, methods, salt, self._hostile, ending, started)
+        left = partial(CommandRun, folder, package, methods, salt, self._hostile, started=started)
+        try:
+            ending = run_program(words, self._timeout, folder, room, self._verbose)
+        except KeyboardInterrupt:
+            raise Interrupted(left(ProgramExit("was interrupted", [], False))) from None
+        except UsageError as error:
+            if self._has_run:  # as when it lay on a drive that has been unplugged
+                why = f"the program could not be started again: {error}"
+                self.patience.give_up(NotRun.because(why))
+            raise
+        self._has_run = True
+        return left(ending)
 
 
 def split_command(command: str | Sequence[str]) -> list[str]:

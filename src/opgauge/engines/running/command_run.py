@@ -1,6 +1,5 @@
 """What one run of a program has left, and which method its bad end is to be blamed on."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -18,6 +17,7 @@ from opgauge.results import Verdict
 _CLOCK_GRAIN_SECONDS = 2
 _MISSING = "missing output"
 _UNFINISHED = (_MISSING, "short output")
+_PERHAPS_EARLIER = "(It may have printed that in an earlier method.)"
 
 Keep: TypeAlias = Callable[[str, Outcome], None]
 
@@ -46,6 +46,11 @@ class CommandRun:
         self._broken: dict[str, NoOutputs] = {}
         self._conditions: dict[str, str] = {}  # of the hostile harness, as a method broke off
 
+    @property
+    def has_outputs(self) -> bool:
+        """Whether `collect` found all the outputs of any method."""
+        return bool(self._finished)
+
     def collect(self, keep: Keep) -> Launch:
         """Calls `keep` with the outcome of each method, and for some again with a better one."""
         for name, request in self._requests:
@@ -58,17 +63,24 @@ class CommandRun:
             return Launch(self._traced)
         # A method may also report its error or its memory fault, and then take the program along.
         ended_in = unfinished or [last] * (last in self._broken)
+        # Nothing in its output says where one method ends and the next begins.
+        quotes_others = len(self._traced) > 1 and bool(self._ending.last_lines)
+        quotes_others &= not self._ending.has_report
         for name in ended_in:
             if self._broken[name].verdict == "error":
                 where = f"in this method{self._conditions.get(name, '')}"
                 reason = self._broken[name].reason  # that outputs are missing goes without saying
                 more = [] if reason.startswith(_MISSING) else [reason]
-                keep(name, self._ended(f"{trouble} {where}", *more))
+                error = self._ended(f"{trouble} {where}", *more)
+                caveat = f"\n{_PERHAPS_EARLIER}" * quotes_others
+                keep(name, error._replace(reason=error.reason + caveat))
         done = [name for name in self._traced if name not in ended_in]
         if len(ended_in) == 1:
             for name in self._absent:
                 keep(name, self._ended(f"{trouble} in {ended_in[0]}, before it got to this method"))
-            return Launch(done, self._absent, culprit=ended_in[0])
+            quotes_others &= self._broken[ended_in[0]].verdict == "error"
+            timed_out = self._ending.timed_out
+            return Launch(done, self._absent, ended_in[0], None, timed_out, quotes_others)
         return self._without_culprit(keep, trouble, done, [*ended_in, *self._absent])
 
     def _without_culprit(
@@ -107,13 +119,15 @@ class CommandRun:
         return NoOutputs(verdict, "\n".join([*problem, *self._ending.last_lines]))
 
     def _read(self, request: Request) -> Outcome | None:
-        # A safetensors file has no stamp in its name, so its age is all there is to go by.
-        path = self._reader.path
-        if os.path.isfile(path) and path.stat().st_mtime < self._started - _CLOCK_GRAIN_SECONDS:
-            return NoOutputs("error", f"stale output: {path.name} is older than this run")
+        # A file that is named as the package has no stamp, so its age is all there is to go by.
+        paths = [file.path for file in self._reader.keyed_files]
+        for path in paths:
+            if path.stat().st_mtime < self._started - _CLOCK_GRAIN_SECONDS:
+                return NoOutputs("error", f"stale output: {path.name} is older than this run")
         try:
             return self._reader.outcome(request)
         except PackageError as error:
-            if error.path != path:
+            if error.path not in paths or error.path is None:
                 raise
-            return NoOutputs("error", f"damaged output: {str(error).replace(str(path), path.name)}")
+            problem = str(error).replace(str(error.path), error.path.name)
+            return NoOutputs("error", f"damaged output: {problem}")

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from opgauge.engines.protocol import Engine, Kernel
+from opgauge.engines.running.inputs import may_write_inputs
 from opgauge.exporting.hostile import buffer_called, memory_fault
 from opgauge.package import AffineGroup, Method
 from opgauge.package.dtypes import Array
@@ -71,8 +72,7 @@ def _stored(method: Method) -> Iterable[tuple[str, str]]:
 class _HostileKernel:
     def __init__(self, kernel: Kernel, method: Method, constants: list[_Copy]) -> None:
         self._kernel, self._constants, self._names = kernel, constants, method.graph.inputs
-        in_place = any(node.mutates for node in method.graph.nodes)
-        self._may_write = method.stateful or bool(method.write_backs) or in_place
+        self._may_write = may_write_inputs(method)
 
     @property
     def note(self) -> object:

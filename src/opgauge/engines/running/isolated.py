@@ -8,14 +8,17 @@ from typing import Any
 
 from opgauge.engines.registry import labelled, locate
 from opgauge.engines.running.host import describe_cpu
+from opgauge.engines.running.patience import Patience, past_neighbours
 from opgauge.engines.running.spool import Spool
-from opgauge.errors import OpgaugeError, UsageError
-from opgauge.judge.observation import NoOutputs, Outcome
+from opgauge.errors import OpgaugeError, UsageError, one_line
+from opgauge.judge.observation import NoOutputs, NotRun, Outcome
 from opgauge.package import Method, Package
 from opgauge.package.dtypes import Array
 from opgauge.processes import Child, ChildDied
 
+_TIMED_OUT = "the engine timed out after"
 _START_SECONDS = 120  # at least; importing an engine is not part of any method's time
+_MOST_HANGS_IN_PREPARE = 2  # after which methods are loaded without it
 
 
 class IsolatedEngine:
@@ -35,6 +38,8 @@ class IsolatedEngine:
         self._worker: Child | None = None
         self.description: dict[str, str] = {}
         self.prepares = False  # whether it has the method `prepare`; known once it has started
+        self.patience = Patience()
+        self._hangs_in_prepare = 0
 
     def start(self) -> Child:
         if self._worker is None:
@@ -58,28 +63,62 @@ class IsolatedEngine:
         self, package: Package, methods: Sequence[str], scratch: Path, on_method: Callable[[], None]
     ) -> Spool:
         """Run the methods, keeping their outputs in the file `scratch`."""
-        spool = Spool(scratch)
-        counted = self._prepare(package.path, list(methods), package.name, on_method)
-        for number, name in enumerate(methods):
-            self.start().send((package.path, name))
-            spool.add(name, self._outcome(self._timeout))
-            if number >= counted:
-                on_method()
+        self.patience.start_package()
+        waiting = list(methods)
+        with Spool(scratch) as spool:
+            counted = self._prepare(package.path, list(methods), package.name, on_method)
+            while waiting:
+                name = waiting.pop(0)
+                if worker := self._worker_to_ask():
+                    worker.send((package.path, name))
+                outcome = self._next_outcome()
+                spool.add(name, outcome)
+                if _is_hang(outcome):
+                    later, neighbours = past_neighbours(waiting)
+                    waiting = later + neighbours
+                if len(spool) > counted:
+                    on_method()
+        spool.put_in_order(methods)
         return spool
 
     def call_each(
         self, calls: Sequence[tuple[Method, Sequence[Sequence[Array]]]]
     ) -> Iterator[Outcome]:
         """Run methods that no package holds, each on its calls. The worker runs ahead of us."""
-        self.start()
-        if self.prepares:
-            self._prepare("prepare", [method for method, _ in calls], "a batch", lambda: None)
+        self.patience.start_package()
+        self._prepare("prepare", [method for method, _ in calls], "a batch", lambda: None)
         sent_to = None
         for number in range(len(calls)):
-            if self.start() is not sent_to:  # at first, and after a crash or a hang
-                sent_to = self.start()
-                sent_to.send(("call", calls[number:]))
-            yield self._outcome(self._timeout)
+            worker = self._worker_to_ask()
+            if worker and worker is not sent_to:  # at first, and after a crash or a hang
+                sent_to = worker
+                worker.send(("call", calls[number:]))
+            yield self._next_outcome()
+
+    def _worker_to_ask(self) -> Child | None:
+        """None if the next method is not to be run, and then `patience` says why."""
+        if self.patience.refusal:
+            return None
+        has_started_before = bool(self.description)
+        try:
+            return self.start()
+        except OpgaugeError as error:  # as when its device has been unplugged
+            self.close()
+            if not has_started_before:
+                raise
+            why = one_line(error).removeprefix(f"can't start the engine {self.name}: ")
+            self.patience.give_up(NotRun.because(f"the engine could not be started again: {why}"))
+            return None
+
+    def _next_outcome(self) -> Outcome:
+        if refusal := self.patience.refusal:
+            return refusal
+        outcome = self._outcome(self._timeout)
+        if not isinstance(outcome, NoOutputs):
+            self.patience.note_answer()
+        elif _is_hang(outcome):
+            self.patience.note_hang()
+        return outcome
 
     def _prepare(
         self,
@@ -92,7 +131,10 @@ class IsolatedEngine:
 
         If it fails, the description says so, and each method is loaded without it.
         """
-        self.start().send((request, methods))
+        worker = self._worker_to_ask()
+        if not (worker and self.prepares) or self._hangs_in_prepare >= _MOST_HANGS_IN_PREPARE:
+            return 0
+        worker.send((request, methods))
         timeout = max(self._timeout, _START_SECONDS)
         for steps in range(len(methods) + 1):
             if (answer := self._outcome(timeout)) is not None:
@@ -105,6 +147,7 @@ class IsolatedEngine:
             self.close()
         if isinstance(answer, NoOutputs):
             self.description["prepare"] = f"failed on {name}: {answer.reason}"
+            self._hangs_in_prepare += _is_hang(answer)
         return steps
 
     def _receive(self, timeout: float) -> Any:
@@ -118,9 +161,13 @@ class IsolatedEngine:
         try:
             outcome: Outcome = self._receive(timeout)
         except TimeoutError:
-            outcome = NoOutputs("error", f"the engine timed out after {timeout:g} s")
+            outcome = NoOutputs("error", f"{_TIMED_OUT} {timeout:g} s")
             self.close()
         except ChildDied as death:
             outcome = NoOutputs("error", f"the engine crashed: it {death}")
             self.close()
         return outcome
+
+
+def _is_hang(outcome: Outcome) -> bool:
+    return isinstance(outcome, NoOutputs) and outcome.reason.startswith(_TIMED_OUT)

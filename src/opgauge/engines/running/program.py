@@ -1,7 +1,6 @@
 """Running somebody's program so that nothing of it outlives the run."""
 
 import contextlib
-import io
 import os
 import re
 import selectors
@@ -28,6 +27,11 @@ class ProgramExit(NamedTuple):
     last_lines: list[str]  # of its error output, or the heart of a sanitizer's report
     timed_out: bool
 
+    @property
+    def has_report(self) -> bool:
+        """Whether a sanitizer ended it, whose words are then about that end."""
+        return any("Sanitizer" in line for line in self.last_lines[:1])
+
 
 class _Channel:
     """One of the program's output streams. Keeps the lines of a dump, and the end of the rest."""
@@ -39,10 +43,11 @@ class _Channel:
 
     def feed(self, chunk: bytes) -> None:
         text = self._unfinished + chunk
-        cut = max(text.rfind(b"\n") + 1, len(text) - dump.MAX_LINE) if chunk else len(text)
+        line_end = max(text.rfind(b"\n"), text.rfind(b"\r"))
+        cut = max(line_end + 1, len(text) - dump.MAX_LINE) if chunk else len(text)
         text, self._unfinished = text[:cut], text[cut:]
         if dump.MARKER in text:
-            lines = io.BytesIO(text).readlines()
+            lines = text.splitlines(keepends=True)
             marked = b"".join(line for line in lines if dump.MARKER in line)
             self._room -= self._log.write(marked[: self._room])
             text = b"".join(line for line in lines if dump.MARKER not in line)

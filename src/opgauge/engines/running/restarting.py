@@ -7,11 +7,12 @@ are run in smaller and smaller groups.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from opgauge.engines.running.patience import past_neighbours
 from opgauge.judge.observation import NoOutputs
 
 _LEAST_BATCH = 32
 # A program that fails whatever it is given must not be started again for every method.
-_PATIENCE, _COST_OF_A_TIME_OUT = 16, 8
+_MOST_FAILURES = 16
 
 
 class Launch(NamedTuple):
@@ -22,6 +23,7 @@ class Launch(NamedTuple):
     culprit: str | None = None  # the method that it is known to have ended badly in
     unexplained: NoOutputs | None = None  # for a bad end with no culprit, should none be found
     timed_out: bool = False
+    quotes_others: bool = False  # whether the culprit's error may quote an earlier method
 
 
 class Restarter:
@@ -31,7 +33,7 @@ class Restarter:
         self, launch: Callable[[Sequence[str]], Launch], keep: Callable[[str, NoOutputs], None]
     ) -> None:
         self._launch, self._keep = launch, keep
-        self._patience: float = _PATIENCE
+        self._failures_left: float = _MOST_FAILURES
 
     def run(self, methods: Sequence[str]) -> bool:
         """Returns whether the program ended badly on any of them."""
@@ -41,14 +43,17 @@ class Restarter:
             launch = self._launch(batch)
             troubled |= bool(launch.culprit or launch.unexplained)
             if launch.unexplained is None:
-                self._patience = float("inf")  # so it is not one that never works
+                self._failures_left = float("inf")  # so it is not one that never works
                 waiting = [*launch.lost, *waiting]
             else:
-                self._patience -= _COST_OF_A_TIME_OUT if launch.timed_out else 1
+                self._failures_left -= 1
                 if len(batch) > 1:
                     self._narrow_down(launch)
             # Exporting all the rest after each of many crashes would take quadratic time.
             size = max(4 * len(launch.done), _LEAST_BATCH)
+            if launch.timed_out:  # a program keeps the package's order, so the batch ends early
+                later, neighbours = past_neighbours(waiting)
+                waiting, size = later + neighbours, min(size, len(later))
         return troubled
 
     def _narrow_down(self, launch: Launch) -> None:
@@ -60,7 +65,7 @@ class Restarter:
         half = len(others) // 2
         found = False
         for group in filter(None, [last_done, [first], others[:half], others[half:]]):
-            if self._patience <= 0:
+            if self._failures_left <= 0:
                 return
             found |= self.run(group)
         # Together they may only have needed more time. But a crash must not pass unreported.

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from opgauge.engines.running.attempts import worst_attempt
+from opgauge.engines.running.patience import Patience
 from opgauge.engines.running.spool import Spool
 from opgauge.errors import UsageError
+from opgauge.exporting.keyed_files import keyed_files
 from opgauge.exporting.naming import Request
 from opgauge.exporting.returned import ReturnedFiles
-from opgauge.exporting.tensor_files import BadOutput, check_shape
-from opgauge.judge.observation import NoOutputs, NotedOutputs, Outcome, Outputs
+from opgauge.exporting.tensor_files import BadOutput
+from opgauge.judge.observation import NoOutputs, NotedOutputs, Outcome
 from opgauge.package import Package
 from opgauge.package.reader import blaming
-from opgauge.package.tensors import MappedFile, Tensors
 
 NOT_HOSTILE = "--hostile had no effect: it needs an export with it, run by this release's C header"
 
@@ -26,6 +27,7 @@ class StoredOutputs:
             raise UsageError(f"{folder}: no such folder of outputs")
         self._folder, self._returned, self._hostile = folder, ReturnedFiles(), hostile
         self.description = {"folder": str(folder)}
+        self.patience = Patience()  # which files never try
         self._returned.add_folder(folder)
 
     def start(self) -> None:
@@ -40,13 +42,13 @@ class StoredOutputs:
         own = self._folder / package.name
         if os.path.isdir(own) and package.name.strip("."):
             self._returned.add_folder(own)
-        spool = Spool(scratch)
         reader = OutputsReader(self._folder, package, self._returned, self._hostile)
         absent = NoOutputs("unsupported", "the folder has no outputs for it")
-        for name, request in requests(package, methods):
-            outcome = reader.outcome(request)
-            spool.add(name, absent if outcome is None else outcome)
-            on_method()
+        with Spool(scratch) as spool:
+            for name, request in requests(package, methods):
+                outcome = reader.outcome(request)
+                spool.add(name, absent if outcome is None else outcome)
+                on_method()
         return spool
 
 
@@ -61,50 +63,31 @@ def requests(
 
 
 class OutputsReader:
-    """One package's outputs, from `<package stem>.safetensors` or from a file for each tensor."""
+    """One package's outputs, from one file that is named as it is, or from a file for each."""
 
     def __init__(
         self, folder: Path, package: Package, returned: ReturnedFiles, hostile: bool
     ) -> None:
-        self._package, self._hostile = package, hostile
-        self.path, self._returned = folder / f"{package.name}.safetensors", returned
-        self._content: tuple[MappedFile, Tensors] | None = None
+        self._package, self._hostile, self._returned = package, hostile, returned
+        self.keyed_files = keyed_files(folder, package.name)
 
     def outcome(self, request: Request) -> Outcome | None:
-        """None if nothing is there. Raises PackageError for a damaged safetensors file."""
+        """None if nothing is there. Raises PackageError if one of `keyed_files` is damaged."""
         try:
-            loose, together = self._returned.outputs(request), self._from_safetensors(request)
-            if loose is not None and together is not None:
-                raise BadOutput(f"ambiguous output: both {self.path.name} and other files have it")
+            loose = self._returned.outputs(request)
+            keyed = ((file, file.outputs(request)) for file in self.keyed_files)
+            found = {file.path.name: outputs for file, outputs in keyed if outputs is not None}
+            found |= {} if loose is None else {"other files": loose}
+            if len(found) > 1:
+                raise BadOutput(f"ambiguous output: both {' and '.join(list(found)[:2])} have it")
             if loose is not None and self._returned.last_attempt(request):
                 others = list(self._returned.other_outputs(request))
                 with blaming(self._package.path):
                     return worst_attempt(self._package, request.method.name, loose, others)
         except BadOutput as bad:
             return NoOutputs(bad.verdict, str(bad))
-        outputs = together if loose is None else loose
+        outputs = next(iter(found.values()), None)
         if outputs is not None and self._hostile:
             outputs = NotedOutputs(outputs)
             outputs.note = NOT_HOSTILE
         return outputs
-
-    def _from_safetensors(self, request: Request) -> Outputs | None:
-        if not os.path.isfile(self.path):
-            return None
-        with blaming(self.path):
-            if self._content is None:
-                file = MappedFile(self.path)
-                self._content = file, Tensors(file.view, "the file")
-            file, tensors = self._content
-            file.release()
-            slots = [slot for call in request.slots for slot in call]
-            found = {slot.key: tensors.view(slot.key) for slot in slots if slot.key in tensors}
-        if slots and not found:
-            return None
-        for slot in slots:
-            if slot.key not in found:
-                partly = f"{self.path.name} has some of its outputs, but not {slot.key}"
-                raise BadOutput(f"missing output: {partly}")
-            # Here, and not by the judge: a tensor of another shape may be too vast to copy.
-            check_shape(slot.key, found[slot.key].dtype, found[slot.key].shape, slot)
-        return [[found[slot.key] for slot in call] for call in request.slots]

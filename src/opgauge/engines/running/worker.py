@@ -13,6 +13,7 @@ import numpy as np
 from opgauge.engines.protocol import Engine, Kernel
 from opgauge.engines.registry import create
 from opgauge.engines.running.hostile_arrays import HostileEngine, MemoryFault
+from opgauge.engines.running.inputs import InputOverwritten, call_kernel
 from opgauge.errors import OpgaugeError, PackageError, Unsupported, one_line
 from opgauge.judge.observation import NoOutputs, NotedOutputs, Outcome
 from opgauge.package import Method, Package
@@ -34,6 +35,7 @@ def run_method(engine: Engine, package: Package, name: str) -> NotedOutputs:
     """The results of each call of a method, from running every sample that calls it."""
     samples, reset = package.sample_set("golden"), getattr(engine, "reset", None)
     kernels: dict[str, Kernel] = {}
+    methods: dict[str, Method] = {}
     outputs = NotedOutputs()
     for number in samples.samples_of[name]:
         calls = samples[number]
@@ -42,11 +44,11 @@ def run_method(engine: Engine, package: Package, name: str) -> NotedOutputs:
         ):
             if method.stateful and reset is None:
                 raise Unsupported("the method keeps state, and the engine has no reset()")
-            kernels[method.name] = engine.load(method)
+            kernels[method.name], methods[method.name] = engine.load(method), method
         if reset is not None:
             reset()
         for call in calls:
-            results = _arrays(kernels[call.method](*(np.array(x) for x in call.inputs)))
+            results = _arrays(call_kernel(kernels[call.method], methods[call.method], call.inputs))
             if call.method == name:
                 outputs.append(results)
     return _noted(outputs, kernels[name])
@@ -58,7 +60,7 @@ def _call_with(engine: Engine, method: Method, calls: Sequence[Sequence[Array]])
     for inputs in calls:
         if reset := getattr(engine, "reset", None):
             reset()
-        outputs.append(_arrays(kernel(*map(np.array, inputs))))
+        outputs.append(_arrays(call_kernel(kernel, method, inputs)))
     return _noted(outputs, kernel)
 
 
@@ -109,6 +111,8 @@ def _outcome(run: Callable[[], Outcome]) -> Outcome | PackageError:
         return error
     except MemoryFault as fault:
         return NoOutputs("fail", str(fault))
+    except InputOverwritten as fault:
+        return NoOutputs("error", str(fault))
     except Unsupported as reason:
         return NoOutputs("unsupported", one_line(reason) or "no reason given")
     except Exception as error:

@@ -30,6 +30,17 @@ endforeach()
 unset(_opgauge_bin)
 find_program(OPGAUGE_EXECUTABLE opgauge NO_CMAKE_FIND_ROOT_PATH DOC "The opgauge command")
 
+# An argument that holds a ; would be split each time that its list is used. So that is spelled as
+# a generator expression, which becomes a ; only in the command itself.
+function(_opgauge_keep_semicolons)
+  foreach(keyword ${ARGN})
+    if(DEFINED arg_${keyword})
+      string(REPLACE "\\;" "$<SEMICOLON>" kept "${arg_${keyword}}")
+      set(arg_${keyword} "${kept}" PARENT_SCOPE)
+    endif()
+  endforeach()
+endfunction()
+
 # Sets `opgauge`, and `words` to the options for those keywords in ARGN that were given. Each is
 # one word, --cases=odd?, which a makefile's shell finds no file for.
 macro(_opgauge_begin function)
@@ -44,6 +55,7 @@ macro(_opgauge_begin function)
                    "and test, have it on PATH or set OPGAUGE_EXECUTABLE.")
     set(opgauge opgauge)
   endif()
+  _opgauge_keep_semicolons(PACKAGES COMMAND OPTIONS ${ARGN})
   set(words)
   foreach(keyword ${ARGN})
     string(TOLOWER "${keyword}" option)
@@ -84,6 +96,9 @@ endfunction()
 function(opgauge_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg
     "STRICT;HOSTILE" "ARITHMETIC;EXPECT;TIMEOUT" "PACKAGES;COMMAND;METHODS;ALLOW;OPTIONS")
+  foreach(keyword ARITHMETIC EXPECT)  # these are no lists, so their ; have not been escaped
+    string(REPLACE ";" "$<SEMICOLON>" arg_${keyword} "${arg_${keyword}}")
+  endforeach()
   _opgauge_begin(opgauge_add_test METHODS ARITHMETIC ALLOW EXPECT TIMEOUT)
   if(NOT DEFINED arg_PACKAGES OR NOT DEFINED arg_COMMAND)
     message(FATAL_ERROR "opgauge_add_test: give PACKAGES and COMMAND")

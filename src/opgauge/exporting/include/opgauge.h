@@ -234,6 +234,27 @@ typedef struct og__runner {
   size_t alignment, read_slack;
 } og__runner;
 
+static inline int og__keeps_state(const og_method *method) {
+  return og_field(method->graph, "state")->count || og_field(method->graph, "write_backs")->count;
+}
+
+/* FNV-1a, since a board may have no room for a copy of the inputs. */
+static inline uint32_t og__hash_inputs(const og_call *call) {
+  uint32_t hash = 2166136261u;
+  for (size_t i = 0; i < call->input_count; i++)
+    for (size_t at = 0; at < call->inputs[i].size; at++)
+      hash = (hash ^ ((const volatile uint8_t *)call->inputs[i].data)[at]) * 16777619u;
+  return hash;
+}
+
+static inline og_status og__plain_call(const og__runner *r, const og_call *call) {
+  uint32_t before = og__hash_inputs(call);
+  og_status status = r->kernel(call);
+  if (status.verdict || og__keeps_state(call->method) || og__hash_inputs(call) == before)
+    return status;
+  return og_fail("the kernel overwrote an input; --hostile says which");
+}
+
 static inline void og__run_call(og__runner *r, const og_call *call) {
   const og_method *method = call->method;
   if (r->stopped == method) return;
@@ -243,7 +264,7 @@ static inline void og__run_call(og__runner *r, const og_call *call) {
     if (call->number == 0) r->send(r, method->status_file, "started", "", 0);
     for (size_t i = 0; i < call->output_count; i++)
       memset(call->outputs[i].data, 0, call->outputs[i].size);
-    r->status = r->hook ? r->hook->call(r->hook, r, call) : r->kernel(call);
+    r->status = r->hook ? r->hook->call(r->hook, r, call) : og__plain_call(r, call);
   }
   r->stopped = r->status.verdict ? method : NULL;
   const char *reason = r->status.reason ? r->status.reason : "";

@@ -197,10 +197,6 @@ static inline og_status og__inspect(og__harness *h, int inputs_too) {
 
 /* ---- The attempts ---- */
 
-static inline int og__keeps_state(const og_method *method) {
-  return og_field(method->graph, "state")->count || og_field(method->graph, "write_backs")->count;
-}
-
 /* Every buffer is at `place`; or if `alone` is given, only that one is and the rest are aligned. */
 static inline og_status og__attempt(og__harness *h, const og_call *shown, const char *attempt,
                                     int place, const og__buffer *alone) {

@@ -1,6 +1,5 @@
 """Compiling emitted programs into one image, and running them in it."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -21,6 +20,7 @@ from opgauge.lowering.c.toolchains import (
     host_toolchain,
 )
 from opgauge.package.dtypes import Array, describe
+from opgauge.scratch import scratch_folder
 from opgauge.torch_bridge import numpy_dtype, to_numpy
 
 
@@ -46,7 +46,7 @@ class Build:
         self._process: RunnerProcess | None = None
         sources = [*library_of(programs), RUNNER / "runner.c", *toolchain.startup]
         objects = {f"{s.stem}.o": compiled(toolchain, s) for s in sources if s.suffix == ".c"}
-        with tempfile.TemporaryDirectory(prefix="opgauge-") as name:
+        with scratch_folder() as name:
             folder = Path(name)
             (folder / "programs").mkdir()
             for program in programs:

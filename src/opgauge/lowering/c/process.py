@@ -11,6 +11,7 @@ from typing import IO
 
 from opgauge.lowering.errors import TargetError
 from opgauge.processes import ProcessGroup, describe_exit
+from opgauge.scratch import scratch_folder
 
 
 def _stop(group: ProcessGroup, log: IO[bytes]) -> None:
@@ -24,7 +25,7 @@ def _stop(group: ProcessGroup, log: IO[bytes]) -> None:
 class RunnerProcess:
     def __init__(self, launcher: Sequence[str], image: bytes) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `stop`)
-        with tempfile.TemporaryDirectory(prefix="opgauge-") as folder:
+        with scratch_folder() as folder:
             path = Path(folder, "image")
             path.write_bytes(image)
             path.chmod(0o700)

@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from opgauge.errors import MissingDependencyError
 from opgauge.lowering.c.emitter import LIBRARY
 from opgauge.lowering.errors import LoweringError, TargetError
 from opgauge.processes import describe_exit
+from opgauge.scratch import scratch_folder
 
 RUNNER = Path(__file__).parent / "runner"
 
@@ -100,6 +100,6 @@ def cortex_m_toolchain() -> Toolchain:
 @functools.cache
 def compiled(toolchain: Toolchain, source: Path) -> bytes:
     """A file of the library or the runner, once a process. In memory, so a kill leaves no file."""
-    with tempfile.TemporaryDirectory(prefix="opgauge-") as folder:
+    with scratch_folder() as folder:
         execute([*toolchain.compiler, "-c", str(source), "-o", "object"], Path(folder))
         return Path(folder, "object").read_bytes()
