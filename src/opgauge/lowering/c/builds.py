@@ -46,8 +46,7 @@ class Build:
         self._process: RunnerProcess | None = None
         sources = [*library_of(programs), RUNNER / "runner.c", *toolchain.startup]
         objects = {f"{s.stem}.o": compiled(toolchain, s) for s in sources if s.suffix == ".c"}
-        with scratch_folder() as name:
-            folder = Path(name)
+        with scratch_folder() as folder:
             (folder / "programs").mkdir()
             for program in programs:
                 (folder / "programs" / f"{program.name}.h").write_text(program.header)
