@@ -38,7 +38,9 @@ def test_a_planted_fault_is_named(packages, name):
     expected = set(FAULTS[name].causes.split())
     assert named(results) == expected
     kinds = {opgauge.causes()[cause].kind for cause in expected}
-    assert verdicts(results) - {"pass"} == {"fail" if "fault" in kinds else "differs"}
+    # On a probe, a fault may give the very outputs of a convention, and then the result says so.
+    plain = {n: r for n, r in results.items() if "so it only differs" not in "".join(r.details)}
+    assert verdicts(plain) - {"pass"} == {"fail" if "fault" in kinds else "differs"}
 
 
 @pytest.mark.parametrize("name", [name for name in FAULTS if name not in IN_TABLE])
