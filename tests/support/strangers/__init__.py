@@ -9,5 +9,6 @@ from tests.support.strangers.engine import HONEST, Stranger
 from tests.support.strangers.faults import FAULTS, Fault
 from tests.support.strangers.held_out import HELD_OUT
 from tests.support.strangers.summation import ORDERS
+from tests.support.strangers.third_set import THIRD_SET
 
-__all__ = ["FAULTS", "HELD_OUT", "HONEST", "ORDERS", "Fault", "Stranger"]
+__all__ = ["FAULTS", "HELD_OUT", "HONEST", "ORDERS", "THIRD_SET", "Fault", "Stranger"]

@@ -48,9 +48,9 @@ class Fault:
 
 
 def _named(name):
-    from tests.support.strangers import FAULTS, HELD_OUT
+    from tests.support.strangers import FAULTS, HELD_OUT, THIRD_SET
 
-    return (FAULTS | HELD_OUT)[name]
+    return (FAULTS | HELD_OUT | THIRD_SET)[name]
 
 
 def fault(name, causes, packages, step, hook):
