@@ -1,4 +1,4 @@
-"""Writes the generated tables of the docs from the code: `make docs`."""
+"""Writes the generated tables of the docs, and of a C header, from the code: `make docs`."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,8 @@ import opgauge
 from opgauge.catalog import ops, schemes
 from opgauge.engines import engines
 from opgauge.engines.helpers.operations import short_op_name
+from opgauge.exporting import include_dir
+from opgauge.exporting.c_formats import with_tables
 from opgauge.package import Package
 from opgauge.package.codecs import formats_by_scheme
 from opgauge.package.dtypes import METHOD_DTYPES
@@ -131,3 +133,5 @@ def current(page):
 if __name__ == "__main__":
     for page in PAGES:
         page.write_text(current(page))
+    header = include_dir() / "opgauge_weights.h"
+    header.write_text(with_tables(header.read_text()))

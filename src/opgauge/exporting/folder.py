@@ -17,8 +17,8 @@ from opgauge.package.selection import StrPath, find_packages, select_methods
 
 FORMATS = ("npy", "raw", "c")
 _MANIFEST, _TENSORS, _SOURCE, _HEADER = "manifest.json", "tensors", "package.c", "opgauge.h"
-_HARNESS = "opgauge_hostile.h"
-_PARTS = (_TENSORS, _SOURCE, _HEADER, _HARNESS)
+_HARNESS, _WEIGHTS = "opgauge_hostile.h", "opgauge_weights.h"
+_PARTS = (_TENSORS, _SOURCE, _HEADER, _HARNESS, _WEIGHTS)
 
 
 def export(
@@ -69,12 +69,14 @@ def write_export(
     folder.mkdir(parents=True)
     with blaming(package.path):
         if format == "c":
-            for header in (_HEADER, _HARNESS) if hostile else (_HEADER,):
-                shutil.copyfile(Path(__file__).with_name("include") / header, folder / header)
             with (folder / _SOURCE).open("w", encoding="ascii") as stream:
                 writer = CWriter(stream)
                 content = manifest.build(package, methods, format, writer.store, salt, hostile)
                 writer.finish(content)
+            constants = (c for method in content["methods"] for c in method["constants"])
+            has_codecs = any("planes" in constant.get("packed", ()) for constant in constants)
+            for header in (_HEADER, *[_HARNESS] * hostile, *[_WEIGHTS] * has_codecs):
+                shutil.copyfile(Path(__file__).with_name("include") / header, folder / header)
         else:
             (folder / _TENSORS).mkdir()
             content = manifest.build(package, methods, format, store, salt, hostile)

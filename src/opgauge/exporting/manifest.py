@@ -1,5 +1,6 @@
 """The manifest of an export: the methods, and every call to make. See docs/devices.md."""
 
+import contextlib
 import json
 import math
 from collections import Counter
@@ -8,8 +9,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from opgauge.errors import Unsupported
 from opgauge.exporting.naming import Request, escaped
-from opgauge.package import AffineGroup, Codec, Dim, Graph, Method, Package, PackedWeight, Ref
+from opgauge.package import (
+    AffineGroup,
+    Codec,
+    Dim,
+    EncodedWeight,
+    Graph,
+    Method,
+    Package,
+    PackedWeight,
+    Ref,
+)
 from opgauge.package.dtypes import Array, DType, short_name
 from opgauge.package.validation import validate_call
 
@@ -102,6 +114,17 @@ def _graph(graph: Graph) -> Entry:
     }
 
 
+def _planes(weight: EncodedWeight) -> list[Entry]:
+    return [
+        {
+            "fields": [str(field.role) for field in weight.format.fields if field.plane is plane],
+            "offset": extent.start,
+            "shape": list(weight.blocks(plane).shape),
+        }
+        for plane, extent in weight.format.extents(weight.shape).items()
+    ]
+
+
 def _names(in_graph: Sequence[str], count: int) -> Sequence[str]:
     """A call may return numbers among its tensors, and the graph doesn't say where."""
     return in_graph if len(in_graph) == count else [""] * count
@@ -159,6 +182,8 @@ class _Builder:
                 "codec": spec.quant.name,
                 "shape": _described(spec.dtype, spec.shape)["shape"],
             }
+            with contextlib.suppress(Unsupported):  # the device may know a codec that we don't
+                packed |= {"planes": _planes(encoded)} if (encoded := method.encoded(name)) else {}
             return self._shared(label, method.data[key], key) | {"packed": packed}
         weight = method.constant(name)
         if not isinstance(weight, PackedWeight):

@@ -1,10 +1,12 @@
-"""int4 weights that are unpacked wrongly."""
+"""Weights of fewer than 8 bits that are unpacked wrongly."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
+from opgauge.diagnosis.misreadings import places, values
+from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Kind
 
@@ -49,10 +51,12 @@ def _halves(codes: Array, size: int) -> Array:
 @cause(
     "nibble-order",
     "fault",
-    "Takes int4 weights out of their bytes in the wrong order.",
-    "The even element is in the low nibble, and the next one in the high nibble.",
+    "Takes int4 weights, or narrower ones, out of their bytes in the wrong order.",
+    "The even element is in the low nibble, and the next one in the high nibble. NF4 has it the "
+    "other way round, and GGUF pairs j with j + 16, 32 or 64.",
 )
 def nibble_order(clues: Clues) -> Iterator[Edit]:
+    yield from for_formats(clues, places.code_orders)
     swapped = _unpacked(
         "swaps the two nibbles of each byte", lambda c, g: c.reshape(-1, 2)[:, ::-1]
     )
@@ -70,9 +74,11 @@ def nibble_order(clues: Clues) -> Iterator[Edit]:
     "nibble-sign",
     "fault",
     "Turns a nibble into the wrong number.",
-    "A nibble holds code + 8: mask it, then subtract 8. It is not two's complement.",
+    "A nibble holds code + 8: mask it, then subtract 8. It is not two's complement. GGUF "
+    "subtracts half the range, unless the type has a minimum.",
 )
 def nibble_sign(clues: Clues) -> Iterator[Edit]:
+    yield from for_formats(clues, values.nibble_signs)
     yield _unpacked("subtracts 7 from a nibble, not 8", lambda c, g: c + 1)
     signed = _unpacked("reads nibbles as two's complement", lambda c, g: (c & 15) - 8)
     yield signed

@@ -13,6 +13,8 @@ from opgauge.diagnosis.edits import (
     QUANTIZERS,
     replacing,
 )
+from opgauge.diagnosis.misreadings import values
+from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.diagnosis.partial_sums import DOMAINS, block_sums, of_integer_sums
 from opgauge.numerics.quantizer import Quantizer, saturate
 from opgauge.numerics.value import Value
@@ -78,6 +80,7 @@ def range_127(clues: Clues) -> Iterator[Edit]:
     yield Edit("lets requantized codes go one below the lowest, as to -128", "requantizer", lower)
     text = "ignores quant_min and quant_max, and saturates at the ends of the dtype"
     yield from _saturating(text, _dtype_ends)
+    yield from for_formats(clues, values.lowest_code)
     yield Edit(
         "reads the lowest weight code as the next, as -7 for -8",
         Kind.CODES,
@@ -166,6 +169,7 @@ def wraps(clues: Clues) -> Iterator[Edit]:
     for domain in DOMAINS:
         text = f"holds each group's sum over {domain} in an int16"
         yield of_integer_sums(text, domain, lambda *given: _wrap(block_sums(*given), _INT16))
+    yield from for_formats(clues, values.byte_signs)
     int8 = partial(Edit, at=Kind.CODES, when=lambda site: site["weight"].bits == 8)
     yield int8("reads int8 weights as uint8", change=lambda codes, site: codes & 255)
     text = "adds 128 to int8 weights, and reads them as int8"

@@ -12,6 +12,8 @@ from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import (
     replacing,
 )
+from opgauge.diagnosis.misreadings import parameters
+from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.diagnosis.operands import misread
 from opgauge.diagnosis.partial_sums import has_codes, has_integer_sums
 from opgauge.numerics.dot import in_blocks
@@ -97,6 +99,10 @@ def _zero_points(text: str, points: Callable[[float, float], tuple[float, float]
     return misread(text, grids)
 
 
+def _with_other_points(change: Callable[[Array], Array], points: Array, site: Site) -> Array:
+    return change(points.astype(int))
+
+
 _WRONG_SUMS: dict[str, Callable[..., Array]] = {
     "the first group's weights only": lambda sums, s, size: sums[..., 0] * s[..., 0],
     "the last group's weights only": lambda sums, s, size: sums[..., -1] * s[..., -1],
@@ -129,3 +135,8 @@ def zero_point_correction(clues: Clues) -> Iterator[Edit]:
         yield _weight_sum(f"corrects for the zero point with {text}", wrong)
     yield _zero_points("never subtracts the second operand's zero point", lambda a, b: (a, 0))
     yield _zero_points("takes the first operand's zero point for both", lambda a, b: (a, a))
+    yield from for_formats(clues, parameters.zero_points)
+    for text, change in (
+        parameters.wrong_zero_points(0) if clues.sites("weight zero points") else ()
+    ):
+        yield Edit(text, "weight zero points", partial(_with_other_points, change))
