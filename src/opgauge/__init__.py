@@ -18,6 +18,7 @@ from opgauge.errors import (
 if TYPE_CHECKING:
     from opgauge.arithmetics.files import arithmetic
     from opgauge.assertion import assert_correct
+    from opgauge.auditing import audit
     from opgauge.catalog import capture
     from opgauge.checking import check, run
     from opgauge.diagnosis.cause import causes
@@ -39,6 +40,7 @@ _HOMES = {
     "Result": "results",
     "arithmetic": "arithmetics.files",
     "assert_correct": "assertion",
+    "audit": "auditing",
     "capture": "catalog",
     "causes": "diagnosis.cause",
     "check": "checking",
@@ -67,6 +69,7 @@ __all__ = [
     "UsageError",
     "arithmetic",
     "assert_correct",
+    "audit",
     "capture",
     "causes",
     "check",

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from opgauge.cli import hunting
+from opgauge.cli import auditing, hunting
 from opgauge.errors import UsageError, unknown_name
 
 LISTABLE = ("ops", "schemes", "engines", "causes", "arithmetics", "devices")
@@ -84,7 +84,10 @@ def _add_recording(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_checking(
-    parser: argparse.ArgumentParser, stored_outputs: bool, methods: bool = True
+    parser: argparse.ArgumentParser,
+    stored_outputs: bool,
+    methods: bool = True,
+    of_model: bool = False,
 ) -> None:
     group = parser.add_argument_group("what to check, and how")
     source = group.add_mutually_exclusive_group(required=True)
@@ -96,6 +99,9 @@ def _add_checking(
             metavar="DIR",
             help="holds .safetensors, .npz, .npy or .bin files, or serial logs",
         )
+    if of_model:
+        text = "the model's tensors as a device computed them, in .npz or .safetensors"
+        source.add_argument("--tensors", metavar="FILE", help=text)
     source.add_argument(
         "--command",
         dest="program",
@@ -113,7 +119,8 @@ def _add_checking(
         help="for every engine, or with ENGINE.KEY for one; may repeat",
     )
     if methods:
-        _words(group, "--methods", "GLOB", "such as 'decode_*' or '*_f16' (default: all)")
+        examples = "of node names" if of_model else "such as 'decode_*' or '*_f16'"
+        _words(group, "--methods", "GLOB", f"{examples} (default: all)")
     add("--shard", type=_shard, metavar="K/N", help="check only part K of N, counted from 1")
     add("--rule", choices=["bound", "ratio"], default="bound", help="default: bound")
     add(
@@ -199,6 +206,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     hunt = command("hunt", "search for inputs that break an engine, and say when it fails")
     hunting.add_arguments(hunt, _words)
     _add_checking(hunt, stored_outputs=False, methods=False)
+
+    audit = command("audit", "judge each node of a model file, and name the one that is wrong")
+    auditing.add_arguments(audit)
+    _add_checking(audit, stored_outputs=False, of_model=True)
 
     text = "find an engine's arithmetic from its outputs, and write it for --arithmetic"
     _add_fingerprinting(command("fingerprint", text))

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
 import opgauge
-from opgauge.cli import hunting, listings
+from opgauge.cli import auditing, hunting, listings
 from opgauge.cli.conclusion import conclude, concluding_if_interrupted, vet_files
 from opgauge.cli.progress import HuntDisplay, ProgressDisplay
 from opgauge.report.text import printable, show
@@ -71,6 +71,13 @@ def hunt_command(arguments: Namespace) -> bool:
     del options["methods"]
     with concluding_if_interrupted(arguments), HuntDisplay() as progress:
         report = opgauge.hunt(progress=progress, **options)
+    return conclude(report, arguments)
+
+
+def audit_command(arguments: Namespace) -> bool:
+    options = _checking_options(arguments) | auditing.options(arguments)
+    with concluding_if_interrupted(arguments), ProgressDisplay("auditing", "nodes") as progress:
+        report = opgauge.audit(arguments.paths[0], progress=progress, **options)
     return conclude(report, arguments)
 
 

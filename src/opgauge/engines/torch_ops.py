@@ -28,7 +28,13 @@ _PURE_ATEN = re.compile(
     |reshape|_unsafe_view|(un)?flatten|(un)?squeeze|transpose|t|movedim|expand_as|view_as
     |contiguous|to|type_as|detach|lift_fresh|dropout|copy|zeros(_like)?|ones(_like)?|new_zeros
     |split|chunk|unbind|narrow|stack|concat|pad|roll|tri[lu]|pixel_(un)?shuffle|repeat_interleave
-    |index_(copy|put|add|fill)|masked_fill|where""",
+    |index_(copy|put|add|fill)|masked_fill|where
+    |arange|linspace|eye|new_(ones|full)|full_like|fill|zero|diff|__(and|or|xor|invert)_*|meshgrid
+    |(feature_|alpha_)?dropout|relu6|hardsigmoid|mish|softplus|selu|celu|logsumexp|cumprod|isin
+    |linalg_vector_norm|norm|(std|var)_mean|addmv|mv|dot|bilinear|one_hot|unfold|im2col|col2im
+    |swapaxes|numpy_T|mT|tile|broadcast_(to|tensors)|tensor_split|lift_fresh_copy|take_along_dim
+    |_upsample_nearest_exact[123]d|grid_sampler|channel_shuffle|(reflection|replication)_pad[123]d
+    |_safe_softmax|_native_multi_head_attention|_transformer_encoder_layer_fwd|rnn_(tanh|relu)""",
     re.VERBOSE,
 )
 # With the module that registers their ops.

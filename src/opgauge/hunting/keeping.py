@@ -8,10 +8,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from opgauge.arithmetics.model import Arithmetic
+from opgauge.drafts.stored import Stored
 from opgauge.hunting import storing, wording
 from opgauge.hunting.bug import Bug
 from opgauge.hunting.duplicates import Diagnosed
-from opgauge.hunting.storing import Stored
 from opgauge.hunting.trying import Tried
 from opgauge.package import Package
 from opgauge.results import Result

@@ -92,6 +92,7 @@ def regrouped(total: Value, first: Value, second: Value) -> Value:
     """Their sum or difference, if a kernel may first add a third term to one, or scale each."""
     if total.rough:
         return total
+    first, second = first.with_rank(total.ndim), second.with_rank(total.ndim)
     return total.widened(3 * total.unit * (np.abs(first.center) + np.abs(second.center)))
 
 

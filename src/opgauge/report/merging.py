@@ -39,6 +39,7 @@ def merge(
         layers=tuple({(c.package, c.method): c for r in reports for c in r.layers}.values()),
         shards=tuple(dict.fromkeys(shard for report in reports for shard in report.shards)),
         tallies=tuple(tally for report in reports for tally in report.tallies),
+        audits=tuple({(a.engine, a.package): a for r in reports[::-1] for a in r.audits}.values()),
     )
     if all(report.trials is not None for report in reports):
         seeds = {report.seed for report in reports}

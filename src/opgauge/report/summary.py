@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from opgauge.report.arithmetic_costs import costs_of_passes, costs_of_rules
+from opgauge.report.audit_summary import summarize_audit
 from opgauge.report.findings import Block, changes, findings
 from opgauge.report.hunt_summary import summarize_hunt
 from opgauge.report.resolution import resolution_of_passes
@@ -41,6 +42,8 @@ def summarize(report: Report, strict: bool, screen: os.terminal_size | None) -> 
     """What fits `screen`, and the first finding in any case; with None, everything."""
     if report.trials is not None:
         return summarize_hunt(report, strict, screen is None)
+    if report.audits and all(result.op or result.method == "*" for result in report.results):
+        return summarize_audit(report, strict, screen is None)
     summary = _Summary(report, strict, screen)
     if screen is None:
         return summary.lines(Counter({part: _ALL for part, _ in _GROWTH}))

@@ -163,6 +163,12 @@ class Result:
     trigger: str | None = None
     attributes: dict[str, str | int | float | bool | None] = field(default_factory=dict, hash=False)
     saved: str | None = None
+    # Of an audit: the model's nodes that it speaks of, their op, and the place of the node among
+    # all, from 1. `effect` is the share by which its finding changes the model's outputs.
+    nodes: tuple[str, ...] = ()
+    op: str | None = None
+    place: int | None = None
+    effect: float | None = None
     worst: Element | None = None
     accuracy: Accuracy | None = None
     arithmetic: ArithmeticUse | None = None
@@ -252,6 +258,18 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class Audit:
+    """The audit of a model on one engine. Its results have this `engine` and `package`."""
+
+    engine: str
+    package: str
+    file: str
+    nodes: int
+    constant: int  # of those, how many only give constants or sizes, and have no result
+    notes: tuple[str, ...] = ()  # on its inputs, and on what the engine fuses
+
+
+@dataclass(frozen=True)
 class Report:
     results: tuple[Result, ...]
     # For each engine, what it ran on: versions, the GPU, the CPU and its features.
@@ -268,6 +286,7 @@ class Report:
     trials: int | None = None
     seed: int | None = None
     tallies: tuple[Tally, ...] = ()
+    audits: tuple[Audit, ...] = ()
 
     def gaps(self) -> list[str]:
         """What fails the run though no result does: a lost shard, or an unproven engine."""

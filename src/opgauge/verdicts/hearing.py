@@ -66,9 +66,13 @@ class Hearing:
         message = f"opgauge can't judge it: {fallback}, and {lack}"
         return replace(blank, verdict="unsupported", rule=None, message=message)
 
-    def diagnose(self) -> dict[str, Result]:
-        """The final results of the methods that were outside their bounds."""
-        results = {} if self._explainer is None else self._explainer.results(self._passed)
+    def diagnose(self, one_kernel: bool = True) -> dict[str, Result]:
+        """The final results of the methods that were outside their bounds.
+
+        With `one_kernel`, a method that passed speaks against a cause that would have failed it.
+        """
+        passed = self._passed if one_kernel else []
+        results = {} if self._explainer is None else self._explainer.results(passed)
         return {n: under_arithmetic.with_cost(r, self._arithmetic) for n, r in results.items()}
 
     def _by_bound(self, trial: Trial, blank: Result, causes: bool) -> Result:

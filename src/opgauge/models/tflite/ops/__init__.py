@@ -1,0 +1,1 @@
+"""The translations of TFLite's built-in operators. Each file declares some."""
