@@ -22,24 +22,34 @@ def browser():
         yield launched
 
 
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a report offline. The page must ask for nothing, and log nothing."""
-    page, path, events = browser.new_page(offline=True), tmp_path / "r.html", []
-    page.on(
-        "request", lambda request: request.url.startswith(path.as_uri()) or events.append(request)
-    )
-    for kind in ("console", "pageerror", "dialog"):
-        page.on(kind, lambda event: events.append(event))
+@pytest.fixture(scope="module")
+def page(browser):
+    """One for many tests, since each new page costs a process."""
+    return browser.new_page(offline=True)
 
-    def open_report(run):
+
+@pytest.fixture
+def visit(page, tmp_path):
+    """Opens a report offline. The page must ask for nothing, and log nothing."""
+    path, events = tmp_path / "r.html", []
+    listeners = dict.fromkeys(
+        ["console", "pageerror", "dialog"], lambda event: events.append(event)
+    )
+    listeners["request"] = lambda asked: asked.url.startswith(path.as_uri()) or events.append(asked)
+    for kind, listener in listeners.items():
+        page.on(kind, listener)
+
+    def open_report(run, width=1280):
         opgauge.write_html(run, path)
+        page.set_viewport_size({"width": width, "height": 720})
         page.goto(path.as_uri())
         expect(page.locator("h1")).to_be_visible(timeout=30_000)
         return page
 
     yield open_report
-    page.close()
+    page.evaluate("localStorage.clear()")
+    for kind, listener in listeners.items():
+        page.remove_listener(kind, listener)
     assert events == []
 
 

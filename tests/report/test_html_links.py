@@ -1,4 +1,4 @@
-"""Links, Back, Copy and what scrolls. Browsers differ in these, so each test runs in two."""
+"""Finding one's way in the HTML report. Browsers differ in links, Back and Copy: those run in two."""
 
 import pytest
 
@@ -10,6 +10,7 @@ from tests.support.tabs import ChromiumTab, FirefoxTab
 
 OPEN, CURRENT = "#detail h3", ".entry[aria-current]"
 RERUN = "opgauge run --ops op2 --cases 'a b*' --engine mine"
+IN_ONE_BROWSER = pytest.mark.parametrize("any_tab", ["chromium"], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -29,8 +30,7 @@ def address(tmp_path_factory, run):
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
 def any_tab(request):
     if request.param == "chromium":
-        with request.getfixturevalue("browser").new_page(offline=True) as page:
-            yield ChromiumTab(page)
+        yield ChromiumTab(request.getfixturevalue("page"))
     else:
         if not find_firefox():
             missing("firefox-esr")
@@ -38,15 +38,23 @@ def any_tab(request):
             yield FirefoxTab(driver)
 
 
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    """Another file. To come from about:blank would cost the browser a new process each time."""
+    path = tmp_path_factory.mktemp("links") / "elsewhere.html"
+    path.write_text("<!doctype html>")
+    return path.as_uri()
+
+
 @pytest.fixture
-def tab(any_tab, address):
-    any_tab.open("about:blank")
+def tab(any_tab, address, elsewhere):
+    any_tab.open(elsewhere)
     any_tab.open(address)
     any_tab.shows(OPEN, "case0")
     return any_tab
 
 
-def test_back_undoes_one_step_at_a_time_and_only_then_leaves(tab):
+def test_back_undoes_one_step_at_a_time_and_only_then_leaves(tab, elsewhere):
     tab.click(".entry:nth-child(3)")
     for _ in range(3):  # a walk is one step
         tab.press("ArrowDown")
@@ -56,13 +64,13 @@ def test_back_undoes_one_step_at_a_time_and_only_then_leaves(tab):
     tab.forward()
     tab.shows(OPEN, "case5")
     tab.click("#search")
-    tab.type("case41")  # and so is a word
-    tab.shows(OPEN, "case41")
+    tab.type("case4")  # and so is a word
+    tab.shows(OPEN, "case4")
     for method in ("case5", "case2", "case0"):
         tab.back()
         tab.shows(OPEN, method)
     tab.back()
-    tab.until("location.href", "about:blank")
+    tab.until("location.href", elsewhere)
 
 
 def test_back_returns_to_the_cell_that_was_chosen(tab):
@@ -74,7 +82,7 @@ def test_back_returns_to_the_cell_that_was_chosen(tab):
     tab.until("document.activeElement.dataset.focus", "op9_float mine")
 
 
-def test_copied_links_and_commands_paste_whole_and_a_link_shows_its_method(tab, address):
+def test_links_and_commands_are_copied_and_a_link_shows_its_method(tab, address, elsewhere):
     tab.click(".chip.fail")
     tab.click(".entry:nth-child(3)")
     tab.click(".command .copy")
@@ -91,7 +99,7 @@ def test_copied_links_and_commands_paste_whole_and_a_link_shows_its_method(tab, 
         tab.open(link)
         tab.shows(OPEN, "case2")
         tab.has_in_sight(OPEN)
-    tab.open("about:blank")
+    tab.open(elsewhere)
     tab.open(link)
     tab.shows("#scope [role=status]", "60 results")
     tab.has_in_sight(OPEN)
@@ -121,6 +129,7 @@ def test_a_link_to_what_the_file_lacks_says_so_and_shows_nothing_in_its_place(ta
     tab.has_in_sight(OPEN)
 
 
+@IN_ONE_BROWSER
 def test_a_filter_keeps_the_open_method_and_typing_moves_nothing(tab):
     tab.click("[data-focus='op11_float mine']")
     tab.click(".entry:nth-child(2)")
@@ -138,6 +147,7 @@ def test_a_filter_keeps_the_open_method_and_typing_moves_nothing(tab):
     assert tab.value("scrollY") == 30
 
 
+@IN_ONE_BROWSER
 def test_the_keyboard_keeps_its_place_in_sight(tab):
     tab.click("nav a[href='#methods']")
     tab.until("document.activeElement.id", "methods")
@@ -149,6 +159,7 @@ def test_the_keyboard_keeps_its_place_in_sight(tab):
         tab.has_in_sight(OPEN)
 
 
+@IN_ONE_BROWSER
 def test_the_theme_outlives_a_reload(tab):
     scheme = "getComputedStyle(document.documentElement).colorScheme"
     tab.click("#theme")

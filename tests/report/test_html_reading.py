@@ -28,7 +28,7 @@ def test_search_finds_names_verdicts_and_the_words_of_explanations(visit):
         "fail": ["range"],
         "error": [],
         "known": ["range"],
-        "quant_min": ["range"],
+        '"quant_min"': ["range"],
         "quant_mi differs": [],
         "is done": ["wide"],
     }.items():
@@ -50,13 +50,11 @@ def test_a_cell_says_whether_it_is_filtered_out_or_was_not_checked(visit, run):
 @pytest.mark.parametrize(("width", "engines"), [(360, 3), (1280, 14)])
 def test_the_matrix_hides_no_engine(visit, width, engines):
     names = [f"onnxruntime{n}" for n in range(engines)]
-    page = visit(report(*(result("a", engine=name) for name in names)))
-    page.set_viewport_size({"width": width, "height": 700})
-    page.locator("#matrix tbody").scroll_into_view_if_needed()
-    for name, cell in zip(names, page.locator(".cell").all(), strict=True):
-        expect(cell).to_contain_text(name, use_inner_text=True)
-        box = cell.bounding_box()
-        assert 0 < box["x"] < box["x"] + box["width"] < width
+    page = visit(report(*(result("a", engine=name) for name in names)), width)
+    cells = page.locator(".cell")
+    assert [text.split()[0] for text in cells.all_inner_texts()] == names
+    boxes = cells.evaluate_all("(cells) => cells.map((cell) => cell.getBoundingClientRect())")
+    assert all(0 < box["left"] < box["right"] - 90 < width - 90 for box in boxes)
 
 
 def test_the_heat_map_can_be_read_with_keys(visit, run):
@@ -64,7 +62,7 @@ def test_the_heat_map_can_be_read_with_keys(visit, run):
     expect(page.locator(".heat figcaption")).to_contain_text("rows 0 to 7, columns 40 to 42")
     page.locator("#detail header .copy").press("Tab")
     expect(page.locator(".map")).to_be_focused()
-    for key in ["ArrowUp"] * 8 + ["Home"]:
+    for key in ["ArrowUp"] * 7 + ["Home"]:
         page.keyboard.press(key)
     for key, place in [
         ("ArrowDown", "1, column 0"),

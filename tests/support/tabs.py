@@ -7,7 +7,7 @@ from marionette_driver import By
 from marionette_driver.keys import Keys
 
 _SECONDS = 20
-_SIZE = {"width": 1280, "height": 720}
+_SIZE = {"width": 1040, "height": 600}
 
 
 class Tab:
@@ -16,7 +16,7 @@ class Tab:
         deadline = time.monotonic() + _SECONDS
         while (found := self.value(expression)) != wanted:
             assert time.monotonic() < deadline, f"{expression} is {found!r}, not {wanted!r}"
-            time.sleep(0.02)
+            time.sleep(0.05)
 
     def shows(self, selector, text):
         self.until(f"document.querySelector({selector!r})?.textContent", text)

@@ -24,7 +24,7 @@ function h(name, ...rest) {
 
 // The nearest index of a list with `length` items.
 const clamp = (at, length) => Math.max(0, Math.min(length - 1, at));
-const count = (n) => n.toLocaleString("en-US");
+const count = new Intl.NumberFormat("en-US").format;
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const sentence = (text) => capital(text) + (/[.\n]/.test(text.at(-1)) ? "" : ".");

@@ -1,10 +1,11 @@
 // How many elements are at each level of error.
 
+const brief = new Intl.NumberFormat("en-US", { notation: "compact" });
+
 // It is the heat map's legend too. Heights are logarithmic, so that a single element shows.
 function histogram(profile) {
   const counts = Array.from({ length: NOT_FINITE + 1 }, (_, level) => profile.histogram[level] ?? 0);
   const tallest = Math.log(3 * Math.max(...counts));
-  const brief = new Intl.NumberFormat("en-US", { notation: "compact" });
   const inWords = (n, level) => `${plural(n, "element")}: ${levelName(level)}`;
   const bars = counts.map((n, level) => {
     const end = { 0: "0", [NOT_FINITE]: "NaN" }[level];

@@ -31,7 +31,7 @@ let lastSearch = { query: "", found: rows };
 // Those that have every word of `query`.
 function search(query) {
   if (query !== lastSearch.query) {
-    const matchers = query.toLowerCase().split(/\s+/).filter(Boolean).map(matcher);
+    const matchers = query.toLowerCase().split(/[\s"]+/).filter(Boolean).map(matcher);
     lastSearch = { query, found: rows.filter((row) => matchers.every((matches) => matches(row))) };
   }
   return lastSearch.found;
