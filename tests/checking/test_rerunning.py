@@ -16,14 +16,10 @@ CHECK = "opgauge check '/my cache/linear_float.ptn' --engine k.py:K --rule ratio
 
 
 def test_with_an_empty_cache_it_gives_the_same_errors_on_the_same_data(recorded, cli, tmp_path):
-    [path] = recorded(["linear"], ["int4wo_g32"])  # among all of its other cases
+    [path] = recorded(["linear"], ["float"])  # among all of its other cases
     engine = {"engine": "tests.support.kernels.linear_tables:engine"}
-    report = opgauge.check(
-        path, methods="odd_groups_f16", engine_options={"name": "gain"}, **engine
-    )
-    mine = recording_afresh(
-        *report.results, [Recording("linear", "int4wo_g32", path, "recorded")], ()
-    )
+    report = opgauge.check(path, methods="odd_f16", engine_options={"name": "gain"}, **engine)
+    mine = recording_afresh(*report.results, [Recording("linear", "float", path, "recorded")], ())
     assert ".ptn" not in mine.rerun
     assert cli(*shlex.split(mine.rerun)[1:], "--json", "r.json").returncode == 1
     [theirs] = opgauge.read_json(tmp_path / "r.json").results

@@ -1,4 +1,4 @@
-"""Finding one's way in the HTML report. Browsers differ in links, Back and Copy: those run in two."""
+"""Moving about the HTML report. Browsers differ in links, Back and Copy, so those run in two."""
 
 import pytest
 

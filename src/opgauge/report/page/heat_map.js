@@ -90,7 +90,7 @@ function heatMap(profile) {
   const [down, across] = axes(profile);
   const [height, width] = [profile.heat_map.length, profile.heat_map[0]?.length ?? 1];
   const levelAt = ([y, x]) => parseInt(profile.heat_map[y][x], 36);
-  const all = Array.from({ length: profile.heat_map.length * width }, (_, n) => [Math.floor(n / width), n % width]);
+  const all = profile.heat_map.flatMap((line, y) => [...line].map((_, x) => [y, x]));
   const outside = all.filter((cell) => levelAt(cell) > BOUND);
   const help = `Point at a cell or use the arrow keys${outside.length ? "; N goes to the next one outside" : ""}.`;
   const [cursor, reading] = [h(".cursor", { hidden: "" }), h("span.reading", { role: "status" }, help)];

@@ -6,7 +6,6 @@ function show(next) {
   const [old, first] = [view, !shown];
   const moved = (keys) => first || keys.some((key) => old[key] !== next[key]);
   [view, shown] = [next, true];
-  byId("main").prepend(byId("notice")); // out of any section that is about to be drawn anew
   keepingFocus(() => {
     if (moved(FILTERS)) drawFilters();
     drawSections(sections.filter(({ follows }) => moved(follows)));

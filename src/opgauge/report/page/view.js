@@ -53,7 +53,7 @@ function saveView(next, gesture) {
   if (fragmentOf(next) === fragmentOf(readView())) return;
   const continues = gesture && gesture === lastGesture;
   lastGesture = gesture;
-  if (!continues) writeHistory("replaceState", { focus: focusedName() });
+  if (!continues && focusedName()) writeHistory("replaceState", { focus: focusedName() });
   writeHistory(continues ? "replaceState" : "pushState", {}, linkTo(next));
 }
 
