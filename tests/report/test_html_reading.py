@@ -101,7 +101,8 @@ def test_under_the_ratio_rule_precise_is_expected(visit):
 def test_what_was_not_run_is_summed_up_and_leads_to_its_methods(visit):
     declined = [result(op, "unsupported", message=f"no shader for {op}") for op in ("elu", "gru")]
     page = visit(report(result("a"), result("b", "unsupported", message="no bf16"), *declined))
-    expect(page.locator("h1")).to_contain_text("Passed, but only 1 of 4")
+    expect(page.locator("h1")).to_contain_text("Passed, but it shows little")
+    expect(page.locator("#outcome")).to_contain_text("checked on only 1 of 4 methods")
     expect(page.locator("#unsupported button")).to_have_text(
         ["no shader for elu or gru", "no bf16"]
     )

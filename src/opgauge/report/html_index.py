@@ -7,7 +7,7 @@ from typing import Any
 from opgauge.diagnosis.cause import causes
 from opgauge.report.arithmetic_costs import costs_of_passes
 from opgauge.report.resolution import resolution_of_passes
-from opgauge.report.topics import Topic, reason, topics
+from opgauge.report.topics import Topic, barely_checked, reason, topics
 from opgauge.report.unsupported import reasons_by_message
 from opgauge.results import Origin, Report, Result
 
@@ -50,6 +50,7 @@ def index(report: Report, strict: bool) -> dict[str, Any]:
         "strict": strict,
         "shard": next((f"{s.number} of {s.count}" for s in report.shards if report.partial), None),
         "gaps": report.gaps(),
+        "barely_checked": barely_checked(report),
         "resolution": " ".join(resolution_of_passes(report.results)),
         "costs": costs_of_passes(report.results),
         "gone": report.gone,

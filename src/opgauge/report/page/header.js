@@ -7,10 +7,8 @@ function headline() {
   if (!report.passed) return ["fail", "Failed"];
   const known = rows.filter(isFailure).length;
   if (known) return ["known", `Passed, with ${plural(known, "known failure")}`];
-  const checked = rows.filter((row) => !row.hunted);
-  const judged = checked.filter((row) => row.verdict !== "unsupported" && row.verdict !== "inconclusive").length;
-  if (judged < checked.length / 2)
-    return ["inconclusive", `Passed, but only ${count(judged)} of ${count(checked.length)} got a verdict`];
+  const mostlyInconclusive = 2 * rows.filter((row) => row.verdict === "inconclusive").length > rows.length;
+  if (report.barely_checked.length || mostlyInconclusive) return ["inconclusive", "Passed, but it shows little"];
   return ["pass", "Passed"];
 }
 
@@ -57,6 +55,7 @@ function drawOutcome() {
       h("p", extentOfRun(), tags.map(link)),
     ),
     report.gaps.map((gap) => h("p.callout.fail", sign("error"), sentence(gap))),
+    report.barely_checked.map((text) => h("p.callout.inconclusive", `Note that ${text}.`)),
     report.resolution && h("p.quiet.resolution", report.resolution),
     report.costs.map((cost) => h("p.quiet.cost", cost)),
     list(`${plural(report.gone.length, "result")} only in the baseline`, report.gone.map((key) => key.join("  "))),

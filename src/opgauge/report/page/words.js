@@ -18,7 +18,7 @@ const TAGS = {
 // Of verdicts and tags.
 const MEANINGS = {
   fail: "The outputs are wrong: by a named fault, or in a way that nothing explains.",
-  error: "The engine crashed, hung or raised an error, so there was nothing to judge.",
+  error: "The engine crashed, hung or raised an error, or the run was cut short. There was nothing to judge.",
   differs: "The outputs are outside the bound, but follow another sound convention. That fails only under --strict.",
   inconclusive: "This data can't tell right outputs from wrong ones. It is not a pass, and fails only under --strict.",
   unsupported: "It was not run: the engine declined it, or the package lacks the samples.",
