@@ -18,8 +18,9 @@ from opgauge.auditing.auditor import Auditor
 from opgauge.auditing.inputs import Inputs
 from opgauge.auditing.selection import Selection
 from opgauge.auditing.tensor_files import read_tensors
-from opgauge.checking.checker import Checker, Progress, judging_versions
+from opgauge.checking.checker import Checker, judging_versions
 from opgauge.checking.providers import DEFAULT_TIMEOUT, choose_providers
+from opgauge.checking.schedule import Progress
 from opgauge.errors import UsageError
 from opgauge.models import read_model
 from opgauge.package.selection import StrPath

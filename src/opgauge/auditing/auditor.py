@@ -18,8 +18,8 @@ from opgauge.auditing.judging import Case, Judge
 from opgauge.auditing.selection import Selection
 from opgauge.auditing.store import Store
 from opgauge.auditing.tapping import Tapper
-from opgauge.checking.checker import Progress
 from opgauge.checking.providers import OutputProvider
+from opgauge.checking.schedule import Progress
 from opgauge.drafts import Runner
 from opgauge.errors import Unsupported, UsageError
 from opgauge.judge.observation import NoOutputs
