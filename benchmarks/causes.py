@@ -25,9 +25,10 @@ from opgauge.processes import ONE_THREAD, WORKER
 from opgauge.report.text import table
 from opgauge.results import Result
 from tests.support.helpers import judge, through
-from tests.support.strangers import FAULTS, HELD_OUT, Fault
+from tests.support.strangers import FAULTS, HELD_OUT, THIRD_SET, Fault
 
-SETS = {"first": FAULTS, "second": HELD_OUT, "both": FAULTS | HELD_OUT}
+SETS = {"first": FAULTS, "second": HELD_OUT, "third": THIRD_SET}
+SETS["all"] = FAULTS | HELD_OUT | THIRD_SET
 # A twin is a fault with the very same outputs, which nothing could tell from the one planted.
 GRADES = ("right", "among rivals", "a twin's", "no cause", "wrong")
 
@@ -52,9 +53,7 @@ def has_twin(path: Path, result: Result, fault: Fault) -> bool:
         return [(y + 0).tobytes() for call in through(fault.engine())(*given) for y in call]
 
     ours = outputs(fault)
-    others = (
-        f for f in (FAULTS | HELD_OUT).values() if f.fits(path.stem) and grade(result, f) != "wrong"
-    )
+    others = (f for f in SETS["all"].values() if f.fits(path.stem) and grade(result, f) != "wrong")
     return any(outputs(other) == ours for other in others)
 
 
@@ -69,18 +68,20 @@ def failures(path: Path, fault: Fault, count: int, seed: int) -> tuple[list[Resu
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", type=int, default=4, help="of each package, for each fault")
-    parser.add_argument("--set", choices=list(SETS), default="both")
+    parser.add_argument("--set", choices=list(SETS), default="all")
     parser.add_argument("--only", nargs="+", default=["*"], help="patterns for faults")
     parser.add_argument("--packages", nargs="+", default=["*"])
     parser.add_argument("--seed", type=int, default=0, help="for the choice of methods")
-    parser.add_argument("--catalog", type=Path, help="a folder to keep the recorded catalog in")
+    parser.add_argument("--catalog", type=Path, help="a folder that holds the recorded catalog")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--verbose", action="store_true", help="list all that is not right")
     args = parser.parse_args()
     os.environ.update(WORKER | ONE_THREAD)
     counts, seconds = defaultdict(Counter), Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        paths = [r.path for r in opgauge.generate(args.catalog or scratch) if r.status != "empty"]
+        if args.catalog is None:
+            opgauge.generate(scratch)
+        paths = sorted(Path(args.catalog or scratch).glob("*.ptn"))
         tasks = [
             (path, fault, args.methods, args.seed)
             for fault in SETS[args.set].values()
