@@ -11,7 +11,7 @@ from opgauge.judge.observation import calls_of
 from opgauge.package import Call, Package, SampleSet, write_package
 from tests.support.helpers import edited, judge, named, through, verdicts
 from tests.support.kernels.linear import Kernel
-from tests.support.kernels.linear_tables import FAULTS, HONEST, LITERALLY_TRUE, symmetric
+from tests.support.kernels.linear_tables import FAULTS, HONEST, LITERALLY_TRUE, noise, symmetric
 
 SLOW = ("decode", "prefill", "large_k", "same_sign")
 ALIKE = ("outlier_channel", "skewed", "tall", "unbatched", "n1", "one_hot")  # to the other cases
@@ -199,3 +199,16 @@ def test_an_engine_that_runs_in_bf16_gets_each_of_its_roundings_named(packages, 
     expected = {"narrow-operands", "narrow-output"}
     expected |= set() if package == "linear_float" else {"activations-quantized"}
     assert [{cause.id for cause in r.causes} for r in results.values()] == [expected] * 4
+
+
+def test_any_wrong_value_for_each_channel_is_the_bias(packages):
+    kernel = Kernel(finish=lambda y, o: y - o.bias + np.sort(o.bias))
+    results = judge(packages / "linear_float.ptn", through(kernel), lambda name: "tall" in name)
+    assert [[cause.id for cause in r.causes] for r in results.values()] == [["bias"]] * 3
+
+
+def test_what_accounts_for_most_of_an_unexplained_error_is_a_hint(packages):
+    kernel = Kernel(total=FAULTS["no-bias"].kernel.total, finish=noise(1e-3))
+    (result,) = judge(packages / "linear_float.ptn", through(kernel), "tall_f32".__eq__).values()
+    assert result.causes == ()
+    assert "drops the bias (bias) would have most of these errors" in result.details[-1]

@@ -14,6 +14,7 @@ import numpy as np
 from opgauge.package import PackedWeight
 from tests.support.strangers import Stranger
 from tests.support.strangers.ops import OPS
+from tests.support.unpacking.decoders import unpacked
 
 TILES = (4, 8, 8, 16, 16, 32, 32, 64, 12, 24)
 # By op: its node, its axes, and conditions on its attributes.
@@ -155,7 +156,8 @@ class Planted:
 
     def load(self, method):
         op, node = self.plants[0].op, TARGETS[self.plants[0].op][0]
-        packed = any(isinstance(method.constant(n), PackedWeight) for n in method.constants)
+        constants = (unpacked(method, n) or method.constant(n) for n in method.constants)
+        packed = any(isinstance(constant, PackedWeight) for constant in constants)
 
         def kernel(k, *arguments):
             y, point = (

@@ -25,6 +25,7 @@ from opgauge.reference.sites import Edit
 from opgauge.results import Finding
 
 Edits = tuple[Edit, ...]
+_BEYOND_DOUBT = 4 * ENOUGH_BITS
 _RIVAL_BITS = 4  # with less, it fits merely because the outputs are barely outside the bound
 
 
@@ -36,6 +37,7 @@ class Failure:
     start: Hypothesis  # the honest choices that come closest
     fits: list[Edits] = field(default_factory=list)
     nodes_of: dict[Edit, list[str]] = field(default_factory=dict)  # empty for a single op
+    nearest: Edits = ()  # if none fits, those that account for most of the error
     tried: int = 0  # how many of the package's known explanations
     differs: bool = False  # whether conventions alone explain it
     cut_short: bool = False
@@ -77,7 +79,10 @@ class Casebook:
         failure.tried = len(self._known)
         found, leads = search.recognise(untried)
         if afresh and not any(self._is_conclusive(h.edits) for h in found):
-            found += search.explain(lambda cause: True, leads)[0]
+            more, leads = search.explain(lambda cause: True, leads)
+            found += more
+            if not found and not failure.fits and leads and search.mends_most(leads[0]):
+                failure.nearest = leads[0].hypothesis.edits
             if not found and not failure.fits:
                 found = search.by_their_own_tests()
                 self._known |= {frozenset(h.edits): h.edits for h in found}
@@ -149,7 +154,7 @@ class Casebook:
     def _is_conclusive(self, fit: Edits) -> bool:
         """Whether it makes a further search needless."""
         blind = all(self.cause_of(edit).residual for edit in fit) and self._is_last_resort(fit)
-        return self._is_proven(fit) and not blind and not any(edit.loose for edit in fit)
+        return self._is_proven(fit) and not blind and not any(e.loose or e.alone for e in fit)
 
     def _choice(self, edit: Edit) -> tuple[str, str]:
         return self.cause_of(edit).id, edit.family or edit.text
@@ -186,9 +191,7 @@ class Casebook:
             ]
             fits = sorted(failure.fits, key=self.plainness)
             if not (proven := [fit for fit in fits if fit in excused or self._is_proven(fit)]):
-                names[failure.name] = Naming(
-                    unproven=self.findings(max(fits, key=self._least_bits), failure)
-                )
+                names[failure.name] = self._short_of_proof(fits, failure)
                 continue
             # One that is short of proof is not named, but may still be a rival.
             top = max(map(merit, proven))
@@ -206,6 +209,19 @@ class Casebook:
                 excuse = self.findings(max(excused, key=merit), failure)
                 names[failure.name] = names[failure.name]._replace(excuse=excuse)
         return names
+
+    def _short_of_proof(self, fits: Sequence[Edits], failure: Failure) -> Naming:
+        """A gross fault is named even where a second one shows in too few outputs to be proven."""
+        best = max(fits, key=self._least_bits)
+        sure = tuple(
+            edit
+            for edit in best
+            if self._bits[edit] >= _BEYOND_DOUBT
+            and not self._is_allowed(edit)
+            and all(self.cause_of(edit).id in self._ids(fit) for fit in fits)
+        )
+        rest = tuple(edit for edit in best if edit not in sure)
+        return Naming(self.findings(sure, failure), unproven=self.findings(rest, failure))
 
     def plainness(self, fit: Edits) -> list[tuple[str, int, bool]]:
         return sorted((self.cause_of(e).id, self.origins[e].place, e.node is None) for e in fit)

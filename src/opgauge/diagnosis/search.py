@@ -29,6 +29,7 @@ _CONFIRMING = 0.3  # the share of that time that screening leaves for confirming
 # How readily a cause's edits are passed over as too small or too large. A verdict rests on a
 # convention, and one that is allowed is never passed over.
 _LEEWAY = {"fault": 2.5, "convention": 5.0}
+_MOSTLY_MENDED = 0.01  # the share of the squared error that is left
 _LEADS = 2  # how many get a second edit
 _AS_CLOSE = 1.1  # leads within this factor of each other are equally good
 _UNCLEAR = 2  # how many edits that are not clearly closer are tried under other choices
@@ -111,6 +112,14 @@ class Search:
             else:
                 leads.append(screening.as_lead(clues.focus, hypothesis))
         return found, leads
+
+    def mends_most(self, lead: Lead) -> bool:
+        """Of the error of all outputs, by an edit that is not allowed."""
+        if not lead.clear or not self._unallowed(lead.hypothesis) or self._out_of_time():
+            return False
+        start = self.trial.fit(self.start)
+        before, after = start.errors_of(start), start.errors_of(self.trial.fit(lead.hypothesis))
+        return bool(after @ after < _MOSTLY_MENDED * (before @ before))
 
     def loose_edits(self, wanted: Callable[[Cause], bool]) -> list[Edit]:
         proposed = (self._proposed(self.start, c) for c in causes().values() if wanted(c))

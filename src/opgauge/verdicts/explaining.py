@@ -21,7 +21,7 @@ from opgauge.judge import profile, resolution, symptoms
 from opgauge.judge.choices import settle
 from opgauge.judge.observation import Observation
 from opgauge.judge.trial import Hypothesis, Trial
-from opgauge.results import Result
+from opgauge.results import Finding, Result
 
 _CUT_SHORT = "The search for a cause was cut short, so one that it would have found may be missing."
 _BROKEN = "The search for a cause was cut short by an error in opgauge: {}"
@@ -78,6 +78,10 @@ class Explainer:
         results = dict(self._results)
         for name, naming in book.names(unnamed, refuted).items():
             results[name] = _named(results[name], naming)
+        for failure in filter(lambda failure: failure.nearest and not failure.fits, unnamed):
+            results[failure.name] = _hinted(
+                results[failure.name], book.findings(failure.nearest, failure)
+            )
         for failure in filter(lambda failure: failure.cut_short or failure.broken, unnamed):
             line = _BROKEN.format(failure.broken) if failure.broken else _CUT_SHORT
             result = results[failure.name]
@@ -172,11 +176,19 @@ def _unless_plainly_wrong(
     return resolution.with_worth(excused, trial, hypothesis, trial.fit(hypothesis))
 
 
+def _hinted(result: Result, nearest: Sequence[Finding]) -> Result:
+    """It is no cause, since it does not give the outputs. But it says where to look first."""
+    what = " and ".join(f"{finding.text} ({finding.id})" for finding in nearest)
+    hint = f"An engine that {what} would have most of these errors, but not all."
+    return replace(result, details=(*result.details, hint))
+
+
 def _named(result: Result, naming: Naming) -> Result:
     if naming.unproven:
         ids = " with ".join(finding.id for finding in naming.unproven)
-        hint = f"{ids} would fit, but too few outputs are off to rule out chance"
-        return replace(result, details=(*result.details, f"{hint}; check more data."))
+        fits = "would fit the rest" if naming.causes else "would fit"
+        hint = f"{ids} {fits}, but too few outputs are off to rule out chance; check more data."
+        return replace(result, causes=naming.causes, details=(*result.details, hint))
     details = [line for line in result.details if line == symptoms.DOUBTFUL_GOLDEN]
     if naming.also:
         details.append(f"On this data {' or '.join(naming.also)} would give the same outputs.")

@@ -1,5 +1,6 @@
 """Functions that are less exact than the bound asks."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 
 _ULPS, _LEAST_ERROR = 8, 2.0**-10  # what an approximation may cost: the larger of the two
+_ESTIMATE = 2.0**-7  # a processor's estimate without a Newton step, or an integer trick with one
 _FUNCTIONS = tuple(f"function {name}" for name, f in FUNCTIONS.items() if f.relative or f.absolute)
 _FEWEST = 6  # wrong outputs
 _LAST_BITS = 16  # allowances: in float32, no other fault is as small
@@ -25,9 +27,9 @@ def _plus(own: Any, more: Any, x: Array) -> Any:
     return (own(x) if callable(own) else own) + more
 
 
-def _loosened(old: Any, site: Site) -> Any:
+def _loosened(least: float, old: Any, site: Site) -> Any:
     form = site.scope.format
-    error = max(2 * _ULPS * form.roundoff, _LEAST_ERROR)
+    error = max(2 * _ULPS * form.roundoff, least)
     if isinstance(old, Value):  # a softmax's exponentials
         return old.widened(error * np.abs(old.center) + form.smallest_normal)
     function: Function = old
@@ -38,6 +40,10 @@ def _loosened(old: Any, site: Site) -> Any:
         return _plus(function.absolute, gate + flushed, x)
 
     return function._replace(relative=partial(_plus, function.relative, more), absolute=absolute)
+
+
+def _is_wide(site: Site) -> bool:
+    return site.scope.format.bits >= F32.bits
 
 
 def _is_a_function_of_the_value(part: Comparison) -> bool:
@@ -91,4 +97,8 @@ def _looks_approximated(clues: Clues) -> bool:
 )
 def inexact_function(clues: Clues) -> Iterator[Edit]:
     text = f"approximates a function, to within {_ULPS} ulps of a 16-bit dtype or 0.1% in float32"
-    yield Edit(text, (*_FUNCTIONS, "exponentials"), _loosened, loose=True)
+    at = (*_FUNCTIONS, "exponentials")
+    yield Edit(text, at, partial(_loosened, _LEAST_ERROR), loose=True)
+    if clues.leeway < math.inf:  # it is too coarse to be what allowing the cause means
+        text = "estimates a function, to within 1%"
+        yield Edit(text, at, partial(_loosened, _ESTIMATE), _is_wide, loose=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opgauge.diagnosis import channel_errors
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import (
@@ -62,6 +63,18 @@ def _misread(pick: Callable[[Array], Array], bias: Value, site: Site) -> Value:
 def _in_whole_tiles(tile: int, bias: Value, site: Site) -> Value:
     channels, count = _channels(bias, site)
     return bias.where(channels >= count - count % tile, 0.0)
+
+
+def _in_tile(tile: int, channels: Array) -> Array:
+    return channels % tile
+
+
+def _slices(count: int, site: Site) -> int:
+    return int(-(-site["terms"].count // count))
+
+
+def _has_slices(count: int, site: Site) -> bool:
+    return _slices(count, site) > 2  # twice has an edit of its own
 
 
 def _has_weight(site: Site) -> bool:
@@ -123,6 +136,13 @@ def bias(clues: Clues) -> Iterator[Edit]:
         for tile in (4, 8, 16, 32):
             text = f"drops the bias of the channels past a multiple of {tile}"
             yield Edit(text, _ALL, partial(_in_whole_tiles, tile), _has_channels)
+    if is_alike and channel_errors.may_be_constant(clues):
+        for tile in (4, 8, 16, 32, 64):
+            text, pick = f"adds the first {tile} biases to every tile", partial(_in_tile, tile)
+            yield Edit(text, _ALL, partial(_misread, pick), _has_channels)
+    for count in () if is_alike else (32, 64, 128, 256, 512, 1024):
+        text = f"adds the bias once for every {count} terms"
+        yield _by(text, partial(_slices, count), partial(_has_slices, count))
     yield Edit("adds a norm's bias before its weight", "norm bias", _weighted, _has_weight)
     yield _by("adds the bias once for each group", lambda s: _group_scales(s).shape[-1], has_codes)
     yield _by("adds the bias before the activation scale", _token_scales, _is_dynamic)
@@ -153,3 +173,5 @@ def bias(clues: Clues) -> Iterator[Edit]:
         largest = max(float(np.abs(center).max()) for center in values)
         limits = clues.tuned(_clipped, largest, largest / 2)
         yield from (_clipped(limit) for limit in limits if limit > 0)
+    if channel_errors.are_constant(clues):
+        yield channel_errors.any_bias(clues)

@@ -70,8 +70,10 @@ def gate_order(clues: Clues) -> Iterator[Edit]:
     everything = (*_WEIGHTS, *_BIASES)
     yield from (_reordered(order, "", everything) for order in list(permutations(_GATES))[1:])
     yield _reordered(_ONNX, " of the weights, but not the biases,", _WEIGHTS)
-    weights = {"the input weights": _WEIGHTS[:1], "the hidden weights": _WEIGHTS[1:]}
-    for name, part in (_BIAS_NAMES | weights).items():
+    parts: dict[str, Sequence[str]] = dict(_BIAS_NAMES)
+    for side, weights, bias in zip(("input", "hidden"), _WEIGHTS, _BIASES, strict=True):
+        parts |= {f"the {side} weights": [weights], f"the {side} weights and bias": [weights, bias]}
+    for name, part in parts.items():
         yield _reordered(_ONNX, f" of {name}", part)
     yield _of_each("keeps 1 - z of the old state, where z belongs", everything, _update_negated)
 

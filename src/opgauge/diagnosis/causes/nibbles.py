@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
+
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.misreadings import places, values
@@ -70,6 +72,28 @@ def nibble_order(clues: Clues) -> Iterator[Edit]:
         yield _unpacked(text, partial(_in_order, order), len(order))
 
 
+_LOW, _HIGH = slice(0, None, 2), slice(1, None, 2)
+# From the right code to the one that a kernel makes of it.
+_NUMBERS: dict[str, Callable[[Array], Array]] = {
+    "reads {} nibble as two's complement": lambda c: (c & 15) - 8,
+    "does not subtract 8 from {} nibble": lambda c: c + 8,
+    "does not extend the sign of a negative code in {} nibble": lambda c: c & 15,
+    "sign-extends {} nibble and then subtracts 8": lambda c: c - 16 * (c >= 0),
+}
+
+
+def _at(place: slice, misread: Callable[[Array], Array], codes: Array, size: int) -> Array:
+    flat = codes.astype(np.int16).ravel()
+    flat[place] = misread(flat[place])
+    return flat
+
+
+def _unmasked(codes: Array, size: int) -> Array:
+    flat = codes.astype(np.int16).ravel()
+    flat[_LOW] += 16 * (flat[_HIGH] + 8)
+    return flat
+
+
 @cause(
     "nibble-sign",
     "fault",
@@ -80,10 +104,17 @@ def nibble_order(clues: Clues) -> Iterator[Edit]:
 def nibble_sign(clues: Clues) -> Iterator[Edit]:
     yield from for_formats(clues, values.nibble_signs)
     yield _unpacked("subtracts 7 from a nibble, not 8", lambda c, g: c + 1)
-    signed = _unpacked("reads nibbles as two's complement", lambda c, g: (c & 15) - 8)
+    # Kernels take the two nibbles out with different instructions, so one may be wrong alone.
+    signed, *others = (
+        _unpacked(text.format(which), partial(_at, place, misread))
+        for which, place in {"a": slice(None), "a low": _LOW, "a high": _HIGH}.items()
+        for text, misread in _NUMBERS.items()
+    )
     yield signed
-    if not clues.is_as_gross_as(signed):
+    if not clues.is_as_gross_as(signed) and not clues.is_as_gross_as(others[-1]):
         return
-    yield _unpacked("does not subtract 8 from a nibble", lambda c, g: c + 8)
-    yield _unpacked("does not extend the sign of a negative code", lambda c, g: c & 15)
-    yield _unpacked("sign-extends a nibble and then subtracts 8", lambda c, g: c - 16 * (c >= 0))
+    yield from others
+    yield _unpacked("does not mask a low nibble", _unmasked)
+    yield _unpacked(
+        "does not shift a high nibble down", partial(_at, _HIGH, lambda c: 16 * c + 120)
+    )

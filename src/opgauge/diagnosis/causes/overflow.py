@@ -101,20 +101,23 @@ def _int16(sums: Array) -> Array:
     return clamped
 
 
-def _saturated_pairs(factor: int, x: Array, codes: Array, size: int) -> Array:
-    """As x86's pmaddubsw does it, with the weight codes times `factor`."""
+def _saturated_pairs(factor: int, count: int, x: Array, codes: Array, size: int) -> Array:
+    """As x86's pmaddubsw does it, with the weight codes times `factor`. If a lane takes a `count`
+    of more than two products, saturating adds of neighbours follow."""
 
-    def group_sums(products: Array) -> Array:
-        pairs = in_blocks(products, 2)
-        sums: Array = in_blocks(_int16(pairs[..., 0] + pairs[..., 1]), -(-size // 2)).sum(-1)
+    def group_sums(lanes: Array) -> Array:
+        for _ in range(count.bit_length() - 1):
+            pairs = in_blocks(lanes, 2)
+            lanes = _int16(pairs[..., 0] + pairs[..., 1])
+        sums: Array = in_blocks(lanes, -(-size // count)).sum(-1)
         return sums / factor
 
     return by_rows(x, float(factor) * codes, group_sums)
 
 
-def _has_pairs(bits: int, site: Site) -> bool:
+def _has_lanes(bits: int, count: int, site: Site) -> bool:
     w = site["terms"].right
-    whole = w.group_size % 2 == 0 or w.group_size == site["terms"].count
+    whole = w.group_size % count == 0 or w.group_size == site["terms"].count
     return bool(whole and (w.offset < 16) == (bits == 4))
 
 
@@ -129,9 +132,14 @@ def int16_saturation(clues: Clues) -> Iterator[Edit]:
         yield of_integer_sums(
             f"saturates each pair of products at 16 bits, {how}",
             "unsigned codes",
-            partial(_saturated_pairs, 1 << (8 - bits)),
-            partial(_has_pairs, bits),
+            partial(_saturated_pairs, 1 << (8 - bits), 2),
+            partial(_has_lanes, bits, 2),
         )
+    for count in (4, 8, 16):
+        for domain in ("unsigned codes", "signed codes"):
+            text = f"saturates each sum of {count} products of {domain} at 16 bits"
+            faulty, when = partial(_saturated_pairs, 1, count), partial(_has_lanes, 8, count)
+            yield of_integer_sums(text, domain, faulty, when)
     for domain in DOMAINS:
         text = f"saturates each group's sum over {domain} at 16 bits"
         yield of_integer_sums(text, domain, lambda *given: _int16(block_sums(*given)))

@@ -48,6 +48,9 @@ def _everywhere(clues: Clues, verb: str, how: Rounding) -> Iterator[Edit]:
 
 
 def _in_the_last_cast(clues: Clues, verb: str, how: Rounding) -> Iterator[Edit]:
+    # Only a negative result tells the two apart, and hardware casts toward zero, not down.
+    if how is np.floor and not (clues.wrong < 0).any():
+        return
     if clues.error_size < _ONE_CAST or not clues.is_one_node:
         text = f"{verb} when it casts the result to 16 bits"
         yield Edit(text, Kind.RESULT, lambda y, site: y.rounded(FORMATS[y.dtype], how), is_16_bit)

@@ -106,7 +106,7 @@ def _sums(clues: Clues) -> Iterator[Edit]:
         for walk in walks(clues):
             stops = {f"skips {text} of {where}{walk.text}": stop for text, stop in of_k.items()}
             yield from _up_to_too_many(clues, name, stops, walk)
-    for text, stop in elements.items() if len(names) > 1 else ():
+    for text, stop in (elements | _stops("element", _ODD_TILES)).items() if len(names) > 1 else ():
         yield _short_sum(f"skips {text} of every sum", (Kind.LEFT, "terms"), stop, lambda s: 0.0)
     if any(site.value.is_codes for site in clues.sites(Kind.LEFT)):
         for text, stop in of_k.items():

@@ -42,6 +42,8 @@ def max_start(clues: Clues) -> Iterator[Edit]:
     for form in (F32, F16):
         text = f"starts its maximum at the lowest finite {form.name}"
         yield Edit(text, "candidates", partial(_from, -form.largest))
+        text = f"starts its maximum at the least positive normal {form.name}"  # C's FLT_MIN
+        yield Edit(text, "candidates", partial(_from, form.smallest_normal))
 
 
 @cause(

@@ -50,7 +50,13 @@ def _own_blocks(rows, at):
 
 
 FAULTS = [
-    fault("words-in-marlin-order", "nibble-order", on.INT4, "nibbles", changed(_marlin_order)),
+    fault(
+        "words-in-marlin-order",
+        "nibble-order misplaced",
+        on.INT4,
+        "nibbles",
+        changed(_marlin_order),
+    ),
     fault("high-nibble-shifted-with-sign", "nibble-sign", on.INT4, "nibble value", _signed_shift),
     fault(
         "int4-table-stops-at-minus-7",
