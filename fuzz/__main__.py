@@ -48,7 +48,7 @@ def fuzz(name: str, packages: Path, work: Path, options: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
-    names = ["archive", "graph", "index", "lies", "outputs", "arithmetics"]
+    names = ["archive", "graph", "index", "lies", "outputs", "arithmetics", "rules"]
     parser.add_argument("--targets", nargs="+", choices=names, default=names)
     parser.add_argument("--seconds", type=int, default=120, help="for each target")
     parser.add_argument("--packages", type=Path, help="to cut seeds from (default: record them)")

@@ -35,6 +35,7 @@ def damaged(data, rng):
         ("lies", 60),
         ("outputs", 200),
         ("arithmetics", 200),
+        ("rules", 100),
     ],
 )
 def test_every_input_is_taken_or_refused(seeds, tmp_path, name, runs):
@@ -44,7 +45,7 @@ def test_every_input_is_taken_or_refused(seeds, tmp_path, name, runs):
         data = rng.choice(corpus)
         try:
             with memory_cap(2 << 30):
-                target(data + rng.randbytes(5) if name == "lies" else damaged(data, rng))
+                target(data + rng.randbytes(5) if name in ("lies", "rules") else damaged(data, rng))
         except OpgaugeError:
             refused += 1
     assert 0 < refused < runs

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 import opgauge
+from opgauge.arithmetics import conditions, statements
 from opgauge.arithmetics.files import built_in_names, from_toml, to_toml
 from opgauge.engines.running.stored import StoredOutputs
 from opgauge.errors import Unsupported
@@ -208,8 +209,40 @@ class Arithmetics(Target):
             judge_package("fuzz", package, {name: outputs}, arithmetic=declared)
 
 
+class Rules(Arithmetics):
+    """Well-formed TOML, which damaged bytes seldom are. Each two bytes choose a key and a value."""
+
+    KEYS = ("[[rule]]", *conditions.READERS, *statements.KEYS, "optional", "note", "round")
+    ODD = ("0", "-1", "1", "2", "24", "1e308", "nan", "inf", "true", "false", '""', "[]", "[[]]")
+    ODD += ("{}", "[{}]", "1979-05-27", '"f16"', '"1..0"', '["f16", 1]', "{ bits = 0 }", '"none"')
+
+    def __init__(self, seeds: Sequence[Seed], folder: Path) -> None:
+        super().__init__(seeds, folder)
+        self.values: dict[str, list[str]] = {}  # by key, those of the built-in arithmetics
+        for line in "".join(to_toml(opgauge.arithmetic(n)) for n in built_in_names()).split("\n"):
+            key, _, value = line.partition(" = ")
+            self.values.setdefault(key.partition(".")[0], []).append(value)
+
+    def corpus(self) -> Iterator[bytes]:
+        operands = self.KEYS.index("round.operands")
+        return (bytes([number, operands, 0]) for number in range(len(self.seeds)))
+
+    def __call__(self, data: bytes) -> None:
+        rules: list[dict[str, str]] = [{}]
+        for which, choice in zip(data[1:80:2], data[2:80:2], strict=False):
+            key = self.KEYS[which % len(self.KEYS)]
+            usual = self.values.get(key.partition(".")[0]) if choice < 192 else None
+            if key == "[[rule]]":
+                rules.append({})
+            else:
+                rules[-1][key] = (usual or self.ODD)[choice % len(usual or self.ODD)]
+        tables = ("".join(f"{key} = {value}\n" for key, value in rule.items()) for rule in rules)
+        super().__call__(data[:1] + "".join(f"[[rule]]\n{table}" for table in tables).encode())
+
+
 TARGETS = {
     "arithmetics": Arithmetics,
+    "rules": Rules,
     "archive": Archive,
     "graph": Graph,
     "index": Index,
