@@ -55,6 +55,11 @@ def test_a_file_from_windows_means_the_same(tmp_path):
     assert opgauge.arithmetic(str(windows)) == plain
 
 
+def test_lines_may_end_in_a_carriage_return(tmp_path):
+    (tmp_path / "a.toml").write_bytes(b'[[rule]]\rround.operands = "bf16"\r')
+    assert len(opgauge.arithmetic(tmp_path / "a.toml").rules) == 1
+
+
 def test_a_rule_says_what_it_means():
     rule = Rule.of(ops="linear", dtypes="f32", M=1, round={"weights": "f16 toward zero"})
     assert str(rule) == "f32 linear, M = 1: weights rounded to f16 toward zero"

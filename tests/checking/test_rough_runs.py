@@ -13,6 +13,7 @@ import pytest
 
 import opgauge
 from opgauge.checking.providers import choose_providers
+from opgauge.hunting.inquiry import Inquiry
 from opgauge.judge.observation import NoOutputs
 from opgauge.package import Package
 from opgauge.pytest_plugin.check import Check
@@ -165,6 +166,20 @@ def test_an_interrupted_hunt_reports_its_trials(command):
     interrupted(command, "hunt", *engine, *RELU, "--seed", 0, "--json", "r.json")
     report = opgauge.read_json("r.json")
     assert (said(report), report.trials > 0) == (["not run: the run was interrupted"], True)
+
+
+def test_ctrl_c_while_a_failure_is_being_shrunk_keeps_it(monkeypatch):
+    def once(inquiry, cases):
+        monkeypatch.setattr(Inquiry, "run", run)
+        raise KeyboardInterrupt
+
+    run = Inquiry.run
+    monkeypatch.setattr(Inquiry, "run", once)
+    options = {"ops": ["relu"], "schemes": ["float"], "dtypes": ["f32"], "trials": 50, "seed": 0}
+    with pytest.raises(KeyboardInterrupt) as raised:
+        opgauge.hunt(engine=ROUGH, engine_options={"after": "0:wrong"}, out="found", **options)
+    finding, *_, rest = raised.value.so_far.results
+    assert (finding.verdict, Path(finding.saved).exists(), rest.left_out) == ("fail", True, True)
 
 
 def test_a_hunt_keeps_the_case_that_unplugged_the_device():

@@ -1,5 +1,6 @@
 """An arithmetic as TOML: finding, reading and writing it. A file is untrusted input."""
 
+import io
 import os
 import re
 import tomllib
@@ -68,7 +69,7 @@ def read(path: Path) -> Arithmetic:
             data = stream.read(MOST_BYTES + 1)
         if len(data) > MOST_BYTES:
             raise UsageError(f"{path}: an arithmetic may have at most {MOST_BYTES >> 10} KiB")
-        return from_toml(data.decode("utf-8-sig"), path)
+        return from_toml(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(), path)
     except OSError as error:
         raise UsageError(f"{path}: {str(error.strerror).lower()}") from error
     except UnicodeDecodeError as error:

@@ -92,7 +92,7 @@ def _story(bug: Bug) -> Iterator[str]:
     if not bug.repeats:
         yield "It passed when it was run again: suspect state, a race or uninitialized memory."
     if not bug.complete:
-        yield "Time ran out on it; a longer hunt may find a smaller case and say more."
+        yield "The hunt ended too soon for it; a longer one may find a smaller case and say more."
 
 
 def _listed(settings: dict[str, Any]) -> str:
