@@ -6,7 +6,6 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -20,6 +19,7 @@ from opgauge.pytest_plugin.check import Check
 from opgauge.scratch import scratch_folder
 from tests.support.devices import ROOT, negations
 from tests.support.helpers import results_in
+from tests.support.killing import wait_until
 
 ROUGH = "tests.support.rough_engines:Rough"
 PROGRAM = [sys.executable, "-IS", str(ROOT / "tests/engines/negating_program.py")]
@@ -29,13 +29,6 @@ RELU = ["--ops", "relu", "--schemes", "float", "--dtypes", "f32"]
 @pytest.fixture(autouse=True)
 def in_its_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def said(report):

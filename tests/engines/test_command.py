@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import tracemalloc
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from opgauge.engines.running.command import CommandEngine
 from opgauge.judge.observation import NoOutputs, calls_of
 from opgauge.package import Package
 from tests.support.devices import negations
+from tests.support.killing import wait_until
 
 PROGRAM = [sys.executable, "-IS", str(Path(__file__).with_name("negating_program.py"))]
 
@@ -39,13 +39,6 @@ def run(package, command, timeout=60):
         ": ".join(o).split("\n") if isinstance(o, NoOutputs) else "outputs"
         for o in outcomes.values()
     ]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def has_ended(pid):

@@ -50,5 +50,12 @@ def survivors(family: Sequence[psutil.Process], seconds: float = 10) -> list[psu
     return alive
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
 def contents(folder: Path, pattern: str = "*") -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in folder.glob(pattern)}
