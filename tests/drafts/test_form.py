@@ -58,6 +58,8 @@ def redraft(op, scheme, method):
             given = take(*args), {"axes": axes}
         case "sdpa":
             given = take("query", "key", "value", "attn_mask", "is_causal", "scale"), {}
+        case "relu6":
+            given = take("self"), {}
         case "softmax":
             given = take("self", "dim"), {}
         case "quantize_w8":
@@ -74,7 +76,7 @@ def redraft(op, scheme, method):
 
 def form(method, scheme):
     """All but the numbers that a quantizer chose."""
-    chosen = ("scale", "zero_point", "quant_min") if scheme in ("int8", "w8a32") else ()
+    chosen = ("scale", "zero_point", "quant_min") if scheme in ("int8", "int16x8", "w8a32") else ()
     nodes = [
         (replace(node, args={}), [(k, type(v) if k in chosen else v) for k, v in node.args.items()])
         for node in method.graph.nodes

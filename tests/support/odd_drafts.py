@@ -3,8 +3,6 @@
 Their data is mild, so that any engine's result is near the reference's.
 """
 
-import math
-
 import numpy as np
 
 from opgauge import drafts
@@ -172,7 +170,7 @@ def _codes(d, op, scheme):
 
 _MAKERS = {
     **dict.fromkeys(["exp", "gelu", "relu", "sigmoid", "silu", "tanh", "sqrt", "rsqrt"], _function),
-    **dict.fromkeys(["log", "log2", "log10", "log1p"], _function),
+    **dict.fromkeys(["log", "log2", "log10", "log1p", "relu6"], _function),
     **dict.fromkeys(["add", "sub", "mul", "div"], _binary),
     **dict.fromkeys(["sum", "mean", "amax"], _reduction),
     **dict.fromkeys(["layer_norm", "rms_norm"], _norm),
@@ -193,7 +191,7 @@ PAIRS = [(op, s) for op in _MAKERS for s in drafts.schemes() if drafts.dtypes_un
 def odd_draft(op, scheme, dtype, seed):
     d = Dice(seed)
     operands, attributes = _MAKERS[op](d, op, scheme)
-    if scheme == "int8" and not math.prod(operands[0].shape):  # there is nothing to calibrate on
+    if drafts.schemes()[scheme].calibrated and not operands[0].size:  # nothing to calibrate on
         return odd_draft(op, scheme, dtype, seed + 2**32)
     # Some engines have no zero points.
     symmetric = scheme == "int8" and op in ("linear", "conv1d", "conv2d") and d.coin()

@@ -13,7 +13,7 @@ from opgauge.package.codecs import formats_by_scheme
 
 DTYPES = ("f32", "f16", "bf16", "f64", "e4m3", "e5m2")
 _SCHEMES = (
-    *("float", "int8", "w8a32", "int8wo", "int4wo", "int4wo_g32", "int4wo_g128"),
+    *("float", *facts.STATIC, "w8a32", "int8wo", "int4wo", "int4wo_g32", "int4wo_g128"),
     *("8da4w", "8da4w_g32", "8da4w_g128", "int4wo_asym", "int4wo_asym_g32", "onnx_dynamic"),
     *("gguf", "fp8", "fp8_e4m3", "fp8_e5m2", *formats_by_scheme()),
 )

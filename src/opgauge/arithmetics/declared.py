@@ -67,7 +67,8 @@ class Declared:
 
         self._producers.update(dict.fromkeys(step.outputs, step))
         owner = facts.fused_into(step, self._producers)
-        inherited = self._facts[owner] if owner and self._facts[owner].scheme == "int8" else None
+        is_fused = owner is not None and self._facts[owner].scheme in facts.STATIC
+        inherited = self._facts[owner] if owner and is_fused else None
         key = step, *(tuple(shape_of(name)) for name in step.inputs), id(inherited)
         if key not in self._holding:
             # Chosen scales are float64, whatever they are chosen for.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from opgauge.package import EncodedWeight, Method, PackedWeight, Ref
 from opgauge.reference.formula import formulas
-from opgauge.reference.planning import ComputedWeight, Step
+from opgauge.reference.planning import ComputedWeight, Number, Step
 from opgauge.reference.stored import DEQUANTIZE_AFFINE, DEQUANTIZE_PER_TENSOR
 from opgauge.reference.weights import Weight
 
@@ -26,6 +26,8 @@ _ALSO = {
 }
 _CONVOLUTIONS = [f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)]
 _CLAMPS = frozenset(["relu", "relu6", "clamp", "hardtanh"])  # which integer kernels fuse
+_ENDS, _ZERO_TO_SIX = ("min_val", "max_val"), [Number(0), Number(6)]
+STATIC = ("int8", "int16x8")  # the schemes whose activations are codes
 
 
 class Facts(NamedTuple):
@@ -54,6 +56,7 @@ class FactFinder:
         # What a recorded scale has decoded: the constants of w8a32 or int8, and activations.
         self._stored: set[str] = set()
         self._coded: set[str] = set()
+        self._int16: set[str] = set()  # the nodes that make such codes, or decode them
         self._reads = {node.name: set(node.refs()) for node in method.graph.nodes}
         self._per_tensor: set[str] = set()  # the weights that torchao decodes with one scale
         for node in method.graph.nodes:
@@ -62,6 +65,8 @@ class FactFinder:
                 self._per_tensor.update(
                     node.defines() if constant and not constant.spec.shape else ()
                 )
+            if node.op.startswith("quantized_decomposed.") and node.args.get("dtype") == "int16":
+                self._int16.update([node.name, *node.defines()])
             if node.op == DEQUANTIZE_PER_TENSOR:
                 is_stored = not self._reads[node.name].isdisjoint(method.constants)
                 (self._stored if is_stored else self._coded).update(node.defines())
@@ -79,13 +84,15 @@ class FactFinder:
             if "convolution" in ops:
                 kind = "_transpose" if step.arguments["transposed"] else ""
                 ops.add(f"conv{kind}{len(shapes['weight']) - 2}d")
+            if "hardtanh" in ops and [step.arguments[end] for end in _ENDS] == _ZERO_TO_SIX:
+                ops.add("relu6")
             sizes = _sizes(step, ops, shapes)
         return Facts(frozenset(ops), self._scheme(step), dtype, sizes, "bias" in shapes)
 
     def _scheme(self, step: Step) -> str:
         reads = self._reads[step.name]
         if step.op.startswith("static.") or reads & self._coded:
-            return "int8"
+            return "int8" if self._int16.isdisjoint([step.name, *reads]) else "int16x8"
         if reads & self._stored:
             return "w8a32"
         weight = next((a.data for a in step.arguments.values() if isinstance(a, Weight)), None)

@@ -13,19 +13,12 @@ from opgauge.numerics import pairs
 from opgauge.numerics.formats import F32, F64, half_away, half_up
 from opgauge.numerics.quantizer import Quantizer
 from opgauge.numerics.requantizing import in_any_of, in_two_steps, with_short_multiplier
-from opgauge.numerics.static import in_one_step
+from opgauge.numerics.static import ScaleDown, in_one_step
 from opgauge.numerics.value import Value
 from opgauge.reference.planning import Step
 from opgauge.reference.sites import Edit, Site
 from opgauge.reference.weights import Weight
 
-_TWICE, _TWICE_UPWARD = in_two_steps(half_away), in_two_steps(half_up)
-_SCALE_DOWN = {
-    "single": in_one_step,
-    "double": _TWICE,
-    "double ties up": _TWICE_UPWARD,
-    "any": in_any_of(in_one_step, _TWICE, _TWICE_UPWARD),
-}
 _RECORDED, _ADDED, _CHOSEN = "dynamic quantizer", "added quantizer", "chosen parameters"
 Chosen: TypeAlias = tuple[Value, Value]  # scales and zero points
 
@@ -56,13 +49,21 @@ def of(stated: Mapping[str, Any], step: Step) -> Iterator[Edit]:
         )
     way, bits = stated.get("requantize", "single"), stated.get("multiplier_bits")
     if way != "single" or bits:
-        scale_down = with_short_multiplier(bits, _SCALE_DOWN[way]) if bits else _SCALE_DOWN[way]
         yield Edit(
             f"requantizes as {way!r} with {bits} bits",
             "scale down",
-            lambda old, site: scale_down,
+            lambda old, site: _scale_down(way, bits, site["x"].grid.terms),
             lambda site: site["x"].grid is not None,  # a table or an addition is left alone
         )
+
+
+def _scale_down(way: str, bits: int | None, terms: int) -> ScaleDown:
+    """`terms` is 1, but for a mean."""
+    twice, upward = in_two_steps(half_away, terms), in_two_steps(half_up, terms)
+    ways = {"single": in_one_step, "double": twice, "double ties up": upward}
+    plainly = [in_two_steps(half_away)] if terms > 1 else []
+    chosen = in_any_of(*ways.values(), *plainly) if way == "any" else ways[way]
+    return with_short_multiplier(bits, chosen) if bits else chosen
 
 
 def _floored(floor: float, chosen: Chosen, site: Site) -> Chosen:

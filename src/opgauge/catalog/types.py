@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # The names of cases taken from ExecuTorch's test suite start with this.
 SUITE_PREFIX = "suite_"
+# The schemes whose activations are codes, with one calibrated scale for a whole tensor.
+STATIC = ("int8", "int16x8")
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,7 @@ class DraftScheme:
     width_step: int = 1  # the last axis of a matrix of weights is a multiple of this
     least_width: int = 0
     calibrated: bool = False  # whether its activations have grids
+    code_bits: int = 8  # of such activations
     shortlisted: bool = False  # one of the many that differ in how a weight is stored
 
     def takes(self, op: str) -> bool:

@@ -138,7 +138,7 @@ def _rows(traits: Sequence[Trait]) -> Iterator[Row]:
 
 def _has_float_sums(trait: Trait) -> bool:
     subject = trait.subject
-    is_integer = subject.scheme == "int8" or any(map(subject.quantizes, trait.ways))
+    is_integer = subject.is_static or any(map(subject.quantizes, trait.ways))
     return families()[subject.op].has_sums and not is_integer
 
 

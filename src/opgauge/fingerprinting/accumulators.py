@@ -25,7 +25,7 @@ class Accumulators:
     def read(self, sizes: Sizes) -> Option | None:
         """The one that the engine's own sums show, if it is a special one."""
         family = self._family
-        if not family.has_sums or self._subject.scheme == "int8" or sizes["K"] < adders.SHORTEST:
+        if not family.has_sums or self._subject.is_static or sizes["K"] < adders.SHORTEST:
             return None
         rows = adders.experiments(sizes["K"])
         (answer,) = self._bench.run([(sizes, family.sums_of(self._subject, sizes, rows))])

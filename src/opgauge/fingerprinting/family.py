@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from opgauge.drafts import Draft, draft
+from opgauge.drafts import Draft, draft, schemes
 from opgauge.fingerprinting.data import ProbeData
 from opgauge.fingerprinting.probe import Sizes
 from opgauge.fingerprinting.ways import Aspect, Option, Way
@@ -21,6 +21,11 @@ class Subject(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.dtype} {self.scheme} {self.op}"
+
+    @property
+    def is_static(self) -> bool:
+        """Whether activations are codes with recorded scales."""
+        return schemes()[self.scheme].calibrated
 
     def quantizes(self, way: Way) -> bool:
         """Whether activations get their scales at run time."""
@@ -67,7 +72,7 @@ class Family(ABC):
 
     def has_denormals(self, subject: Subject) -> bool:
         """Whether it is worth a probe with the tiniest numbers."""
-        return subject.scheme != "int8" and bool(self.tiers(subject).flushing)
+        return not subject.is_static and bool(self.tiers(subject).flushing)
 
     def rooms(self, subject: Subject, sizes: Sizes) -> list[Option]:
         """What leaves room instead, where nothing predicts the values. The least room first."""

@@ -24,7 +24,7 @@ class Inference:
         self._bench, self._family, self._subject = bench, family, subject
         self.sums = Accumulators(bench, family, subject)
         self._tiers = family.tiers(subject)
-        self._known = bench.ways.setdefault((family, subject.scheme == "int8"), [])
+        self._known = bench.ways.setdefault((family, subject.is_static), [])
 
     def borrowed(self, probe: Probe) -> list[Way]:
         """The way of another op, scheme or dtype, if one holds."""
@@ -128,7 +128,7 @@ class Inference:
 
     def _roomy(self, probes: Sequence[Probe], way: Way) -> Iterator[Way]:
         options = self._family.rooms(self._subject, probes[0].sizes)
-        if self._family.has_products or (self._family.has_sums and self._subject.scheme != "int8"):
+        if self._family.has_products or (self._family.has_sums and not self._subject.is_static):
             options += self._bench.accumulators
         yield from (room.with_option(way, option) for option in options)
         yield from room.either_way(way)

@@ -43,7 +43,7 @@ def weights(
 
 
 def static_layer(
-    data: ProbeData, x: Array, shape: tuple[int, ...]
+    subject: Subject, data: ProbeData, x: Array, shape: tuple[int, ...]
 ) -> tuple[Array, Codes, Array, list[Grid]]:
     """Inputs of the shape of `x`, the weight, the bias and the grids.
 
@@ -60,4 +60,6 @@ def static_layer(
     scales = _TYPICAL_OUTPUT * data.rng.uniform(0.5, 1, n) / sums * returned.scale / given.scale
     x = data.normal(*x.shape) * _STEPS_OF_AN_INPUT * given.scale
     bias = data.normal(n) * 16 * returned.scale
+    if schemes()[subject.scheme].code_bits == 16:  # the same ranges, in finer steps
+        given, returned = (Grid(grid.scale / 256) for grid in (given, returned))
     return x, Codes(codes.reshape(shape), scales), bias, [given, returned]

@@ -1,4 +1,4 @@
-"""The scales and zero points of activations under static int8, beyond the calibrated ones."""
+"""The scales and zero points of activations under a static scheme, beyond the calibrated ones."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from opgauge.drafts.drafter import GridChoice
+from opgauge.drafts.drafter import DraftScheme, GridChoice
+from opgauge.drafts.schemes.static import TFLITE_GRIDS
 from opgauge.hunting.parameters import Choice
 from opgauge.numerics.value import Grid
 
@@ -22,19 +23,34 @@ _GRIDS: dict[str, Callable[[Grid, float], tuple[float, float]]] = {
     "zero point -128": lambda grid, u: (grid.scale, -128),
     "zero point 127": lambda grid, u: (grid.scale, 127),
 }
-PARAMETERS = (
-    Choice("input_grid", list(_GRIDS), usual=6, of_data=True),
-    Choice("output_grid", list(_GRIDS), usual=6, of_data=True),
-    Choice("quant_min", (-128, -127), usual=8),
-)
+_WITHOUT_ZERO_POINT = ("calibrated", "scale 1", "power of two", "narrow", "wide")
+_STANDARD = "TFLite's"
 
 
-def choices(s: SimpleNamespace, rng: np.random.Generator) -> list[GridChoice]:
+def parameters(op: str, scheme: DraftScheme) -> list[Choice]:
+    if not scheme.calibrated:
+        return []
+    is_int8 = scheme.code_bits == 8
+    kinds = list(_GRIDS if is_int8 else _WITHOUT_ZERO_POINT)
+    # Some engines have an integer kernel only for that one, so it is the usual one.
+    has_standard = is_int8 and op in ("sigmoid", "tanh")
+    outputs = [_STANDARD, *kinds] if has_standard else kinds
+    return [
+        Choice("input_grid", kinds, usual=6, of_data=True),
+        Choice("output_grid", outputs, usual=6, of_data=True),
+        *([Choice("quant_min", (-128, -127), usual=8)] if is_int8 else []),
+    ]
+
+
+def choices(op: str, s: SimpleNamespace, rng: np.random.Generator) -> list[GridChoice]:
     """For each input and then for the output. Of the int8 ops, those with a `b` have two inputs."""
 
     def change(kind: str, u: float, calibrated: Grid) -> Grid:
+        if kind == _STANDARD:
+            return TFLITE_GRIDS[op, 8]
         scale, zero_point = _GRIDS[kind](calibrated, u)
-        return Grid(scale, max(zero_point, s.quant_min), (s.quant_min, 127))
+        lowest = getattr(s, "quant_min", calibrated.limits[0])
+        return Grid(scale, max(zero_point, lowest), (lowest, calibrated.limits[1]))
 
     kinds = [s.input_grid] * (1 + hasattr(s, "b_values")) + [s.output_grid]
     return [partial(change, kind, rng.random()) for kind in kinds]

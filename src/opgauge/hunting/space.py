@@ -62,7 +62,7 @@ class Domain:
         self.space, self.op = space, space.op
         self.parameters: dict[str, dict[str, Parameter]] = {}  # by scheme, then by name
         for scheme in (drafts.schemes()[name] for name in dtypes):
-            own = [*space.parameters(scheme), *(grids.PARAMETERS if scheme.calibrated else ())]
+            own = [*space.parameters(scheme), *grids.parameters(space.op, scheme)]
             own = [_limited(p, scheme, limits) if isinstance(p, Size) else p for p in own]
             if all(p.least <= p.most or p.empty for p in own if isinstance(p, Size)):
                 self.parameters[scheme.name] = {p.name: p for p in own}
@@ -152,7 +152,8 @@ class Case:
     def build(self, name: str) -> tuple[Draft, dict[str, Array]]:
         """The method, and its float tensors by name."""
         s, data = Settings(**self.settings), Data(self.settings, self.seed, self.given)
-        choices = grids.choices(s, data.rng) if drafts.schemes()[s.scheme].calibrated else ()
+        has_grids = drafts.schemes()[s.scheme].calibrated
+        choices = grids.choices(self.domain.op, s, data.rng) if has_grids else ()
         make = partial(drafts.draft, self.domain.op, s.scheme, s.dtype, name=name, grids=choices)
         with np.errstate(all="ignore"):
             return self.domain.space.build(s, data, make), data.tensors

@@ -10,10 +10,14 @@ from opgauge.numerics.value import MULTIPLIER_ERROR
 from opgauge.package.dtypes import Array
 
 
-def in_two_steps(shift_rounding: Rounding) -> ScaleDown:
+def in_two_steps(shift_rounding: Rounding, terms: int = 1) -> ScaleDown:
+    """With the `terms` of a mean, as TFLite's MEAN: it first splits the multiplier of one term,
+    and then divides the fraction by what the shift can't take of their number."""
+
     def scale_down(low: Array, high: Array, multiplier: Any) -> tuple[Array, Array]:
         # The multiplier is a fraction from 1/2 to 1, and a power of two: the shift.
-        fraction, exponent = np.frexp(multiplier)
+        exponent = np.frexp(multiplier * terms)[1] - (terms.bit_length() - 1)
+        fraction = np.ldexp(multiplier, -exponent)
         shift = np.minimum(exponent, 0)
         error = ~is_power_of_two(multiplier) * MULTIPLIER_ERROR
 

@@ -42,6 +42,7 @@ class Grid(NamedTuple):
     zero_point: float = 0
     limits: tuple[int, int] = _INT32
     channel_axis: int = -1
+    terms: int = 1  # of a mean of codes, whose `scale` has been divided by this
 
     @property
     def is_accumulator(self) -> bool:

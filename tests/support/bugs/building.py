@@ -57,9 +57,13 @@ def method_of(last):
     return Method("forward", graph, constants, data=data), list(inputs.values())
 
 
+def _dtype_of(x):
+    return x.results[0][0] if isinstance(x, OpCall) else x.dtype
+
+
 def per_tensor(way, x, scale, zero_point, result, limits=None):
     """`way` is "quantize" or "dequantize", and `result` the dtype and shape that it gives."""
-    codes = np.dtype(result[0] if way == "quantize" else getattr(x, "dtype", np.int8))
+    codes = np.dtype(result[0] if way == "quantize" else _dtype_of(x))
     low, high = limits or (int(np.iinfo(codes).min), int(np.iinfo(codes).max))
     args = {"scale": scale, "zero_point": zero_point, "quant_min": low, "quant_max": high}
     op = f"quantized_decomposed.{way}_per_tensor.default"

@@ -1,8 +1,24 @@
 import numpy as np
 
-from tests.support.bugs.building import call
+from tests.support.bugs.building import call, per_tensor
+
+ROW = [1, 1, 1, 3]
+AVERAGE = call(
+    "aten.avg_pool2d.default",
+    (np.float32, [1, 1, 1, 2]),
+    self=per_tensor("dequantize", np.full(ROW, 8, np.int8), 1.0, 0, (np.float32, ROW)),
+    kernel_size=[1, 2],
+    stride=[1, 2],
+    padding=[0, 0],
+    ceil_mode=True,
+    count_include_pad=True,
+    divisor_override=None,
+)
 
 CASES = {
+    "onnxruntime/int8-pool-divisor": per_tensor(
+        "quantize", AVERAGE, 1.0, 0, (np.int8, [1, 1, 1, 2])
+    ),
     "onnxruntime/max-pool": call(
         "aten.max_pool2d_with_indices.default",
         (np.float32, [1, 1, 1, 1]),

@@ -6,8 +6,9 @@ from tests.support.bugs.building import Fixed, call, per_tensor
 
 
 def on_grid(x, size, scale=1.0):
-    codes = per_tensor("quantize", x, scale, -100, (int8, [size]))
-    return per_tensor("dequantize", codes, scale, -100, (float32, [size]))
+    shape = size if isinstance(size, list) else [size]
+    codes = per_tensor("quantize", x, scale, -100, (int8, shape))
+    return per_tensor("dequantize", codes, scale, -100, (float32, shape))
 
 
 EXP = call("aten.exp.default", (float32, [1]), self=float32([88.5]))
@@ -25,7 +26,19 @@ WEIGHT = call(
 VECTOR = on_grid(float32([1, 1]), 2, 0.5)
 CODES = on_grid(float32([0, 5]), 2)
 
+PIXEL = [1, 1, 1, 1]
+WINDOW = {"kernel_size": [3, 3], "stride": [1, 1], "padding": [1, 1], "ceil_mode": False}
+AVERAGE = call(
+    "aten.avg_pool2d.default",
+    (float32, PIXEL),
+    self=on_grid(np.full(PIXEL, 9, float32), PIXEL),
+    **WINDOW,
+    count_include_pad=True,
+    divisor_override=None,
+)
+
 CASES = {
+    "openvino/int8-pool-padding": on_grid(AVERAGE, PIXEL),
     "mlx/exp-overflow": EXP,
     "openvino/exp-overflow": EXP,
     "openvino/bf16-rounding": call(

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy import float16, float32, int8, int16, int32
 
-from tests.support.bugs.building import call, int8_weight, per_tensor
+from tests.support.bugs.building import Fixed, call, int8_weight, per_tensor
 
 
 def on_codes(op, scale=1.0, zero_point=0, **operands):
@@ -19,7 +19,35 @@ def of(op, x, **settings):
     return call(op, (x.dtype, x.shape), self=x, **settings)
 
 
+def long_int16_sum(terms):
+    x = per_tensor("dequantize", np.full((1, terms), 32767, int16), 1.0, 0, (float32, [1, terms]))
+    weight = call(
+        "quantized_decomposed.dequantize_per_channel.default",
+        (float32, [1, terms]),
+        input=Fixed(np.full((1, terms), 127, int8)),
+        scales=Fixed(float32([1])),
+        zero_points=Fixed(np.int64([0])),
+        axis=0,
+        quant_min=-127,
+        quant_max=127,
+        dtype=np.dtype(int8),
+    )
+    y = call("aten.linear.default", (float32, [1, 1]), input=x, weight=weight, bias=None)
+    return per_tensor("quantize", y, 2.0**17, 0, (int16, [1, 1]))
+
+
+FLAT = per_tensor("dequantize", np.zeros(600, int8), 1.0, 0, (float32, [600]))
+FLAT_SOFTMAX = call("aten._softmax.default", (float32, [600]), self=FLAT, dim=0)
+
 CASES = {
+    "litert/int16-sum": long_int16_sum(517),
+    "tflite-micro/long-softmax": call(
+        "aten.amax.default",
+        (int8, [1]),
+        self=per_tensor("quantize", FLAT_SOFTMAX, 1 / 256, -128, (int8, [600])),
+        dim=[0],
+        keepdim=True,
+    ),
     "litert/int8-div": on_codes("aten.div.Tensor", self=[-1, 1, 0], other=[100, 100, -100]),
     "litert/int8-sqrt": on_codes("aten.sqrt.default", self=[3, 8, 15]),
     "litert/int8-rsqrt": on_codes("aten.rsqrt.default", 5000.0, self=[1]),

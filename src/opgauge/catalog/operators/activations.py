@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.case_data import spread, trained_kernel
+from opgauge.catalog.case_data import Layer, spread, trained_kernel
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
@@ -27,7 +27,7 @@ class Function(NamedTuple):
         import torch
 
         options = {"approximate": self.approximate} if self.approximate else {}
-        home = torch.nn.functional if self.name in ("silu", "gelu") else torch
+        home = torch.nn.functional if self.name in ("silu", "gelu", "relu6") else torch
         return getattr(home, self.name)(x, **options)
 
     def values(self, codes: Array) -> Array:
@@ -66,13 +66,14 @@ def _case(
     inputs: Callable[[Function, Rng], Array],
     quant_min: int = -128,
     calibration: Callable[[Function, Rng], Array] | None = None,
+    tflite_scales: bool = False,
     **options: Any,
 ) -> Case:
     def build(rng: Rng, dtype: DType) -> Example:
         from opgauge.catalog.modules import FunctionModule, example
 
         model: Any = FunctionModule(f.apply)
-        model.quant_min = quant_min
+        model.quant_min, model.tflite_scales = quant_min, tflite_scales
         return example(model, dtype, [[inputs(f, rng)]], calibration and [[calibration(f, rng)]])
 
     name = f"{f.approximate}_{name}" if f.approximate else name
@@ -108,6 +109,23 @@ def _then_convolved(f: Function, name: str, convolved_first: bool) -> Case:
     return Case(name, build, ("f32",), layers=(f.name, "conv2d"))
 
 
+def _fused(f: Function, name: str, size: float) -> Case:
+    """An integer kernel makes such a clamp its limits of saturation. With a small `size`, no
+    calibrated result reaches the upper one, which then has no code."""
+
+    def build(rng: Rng, dtype: DType) -> Example:
+        import torch
+
+        from opgauge.catalog.modules import FunctionModule, convolution, example
+
+        weight = rng.uniform(-1, 1, (7, 4, 1, 1))
+        layer = convolution(Layer(weight, rng.uniform(-1, 1, 7)), dtype)
+        images = rng.uniform(-size, size, (1, 4, 9, 11))
+        return example(torch.nn.Sequential(layer, FunctionModule(f.apply)), dtype, [[images]])
+
+    return Case(name, build, ("f32",), layers=("conv2d", f.name))
+
+
 def cases(f: Function) -> Iterator[Case]:
     for form in (f, f._replace(approximate="tanh")) if f.name == "gelu" else (f,):
         yield _case(form, "every_code", _every_code)
@@ -119,7 +137,12 @@ def cases(f: Function) -> Iterator[Case]:
     from_127 = partial(_every_code, low=-127)
     shifted = f._replace(zero_point=max(f.zero_point, -127))
     yield _case(shifted, "quant_min_127", _every_code, -127, from_127, schemes=("int8",))
+    if f.name in ("tanh", "sigmoid"):  # TFLite's and CMSIS-NN's kernels have no other output scale
+        yield _case(f, "tflite_scale", _off_grid, tflite_scales=True, schemes=("int8",))
     yield _then_rearranged(f)
+    if f.name == "relu6":
+        yield _fused(f, "after_conv", 4)
+        yield _fused(f, "after_conv_below_6", 1)
     if f.name == "tanh":
         yield _then_convolved(f, "then_conv", False)
         yield _then_convolved(f, "between_convs", True)
@@ -127,6 +150,7 @@ def cases(f: Function) -> Iterator[Case]:
 
 FUNCTIONS = [
     Function("relu", "max(x, 0)", -100, 2**-5, (0.3, 6)),
+    Function("relu6", "min(max(x, 0), 6)", -61, 2**-4, (0.3, 5)),
     Function("tanh", "hyperbolic tangent", 3, 2**-5, (-0.6, 0.9)),
     Function("sigmoid", "1 / (1 + exp(-x))", -11, 2**-4, (0.1, 0.7)),
     Function("silu", "x * sigmoid(x)", 27, 2**-4, (-0.1, 4)),

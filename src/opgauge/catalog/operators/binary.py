@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opgauge.catalog.case_data import normal, spread
-from opgauge.catalog.types import Case, Example, Op
+from opgauge.catalog.types import STATIC, Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
 Rng: TypeAlias = np.random.Generator
@@ -93,7 +93,7 @@ def cases(op: str) -> Iterator[Case]:
         yield case("alpha_first_broadcast", _random((5, 1, 1), (2, 5, 7, 11)), alpha=-0.375)
         yield case("nearly_equal", _nearly_equal)
     else:
-        yield case("out_of_range", _every_code, narrow=True, schemes=("int8",))
+        yield case("out_of_range", _every_code, narrow=True, schemes=STATIC)
     if op == "div":
         yield case("zero_divisor", _zero_divisor, non_finite=True)
 

@@ -22,7 +22,7 @@ from opgauge.catalog.case_data import (
     planted_weight,
     trained_layer,
 )
-from opgauge.catalog.types import Case, Example
+from opgauge.catalog.types import STATIC, Case, Example
 from opgauge.package.dtypes import Array, DType
 
 Rng: TypeAlias = np.random.Generator
@@ -172,7 +172,7 @@ def _cases(probe: Probe, k: int, dtypes: tuple[str, ...] | None = None) -> Itera
 
     # Static int8 has one scale for all rows, and probes of its own.
     for name, build in ((probe.__name__, together), (f"{probe.__name__}_m1", singly)):
-        yield Case(name, build, dtypes, (k,), layers=("linear",), not_under=("int8",))
+        yield Case(name, build, dtypes, (k,), layers=("linear",), not_under=STATIC)
 
 
 def probes() -> Iterator[Case]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from opgauge.catalog.case_data import normal, spread
 from opgauge.catalog.norms import Rows
-from opgauge.catalog.types import Case, Example, Op
+from opgauge.catalog.types import STATIC, Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
 Pair = int | tuple[int, int]
@@ -41,6 +41,9 @@ def _case(
     window: Pair,
     values: Rows = _leaning_positive,
     non_finite: bool = False,
+    schemes: tuple[str, ...] = ("*",),
+    not_under: tuple[str, ...] = (),
+    tflite_scales: bool = True,
     **options: Any,
 ) -> Case:
     def build(rng: np.random.Generator, dtype: DType) -> Example:
@@ -48,10 +51,14 @@ def _case(
 
         from opgauge.catalog.modules import FunctionModule, example
 
-        model = FunctionModule(lambda x: getattr(torch.nn.functional, op)(x, window, **options))
+        pool = getattr(torch.nn.functional, op)
+        model: Any = FunctionModule(lambda x: pool(x, window, **options))
+        model.tflite_scales = tflite_scales  # so that codes come out at the scale that they went in
         return example(model, dtype, [[values(rng, *shape)]])
 
-    return Case(name, build, non_finite=non_finite, layers=(op,))
+    return Case(
+        name, build, non_finite=non_finite, layers=(op,), schemes=schemes, not_under=not_under
+    )
 
 
 def _geometries(op: str) -> Iterator[Case]:
@@ -77,7 +84,11 @@ def avg_pool2d_cases() -> Iterator[Case]:
     yield case("ceil_mode_not_counted", (1, 5, 6, 8), 3, ceil_mode=True, **uncounted)
     yield case("divisor", (2, 3, 7, 9), (2, 3), divisor_override=5)
     yield case("divisor_at_edges", (1, 5, 6, 8), 3, divisor_override=7, ceil_mode=True, **uncounted)
-    yield case("f16_overflow", (1, 5, 7, 9), 3, _large, stride=2)
+    yield case("f16_overflow", (1, 5, 7, 9), 3, _large, not_under=STATIC, stride=2)
+    # As ONNX allows and TFLite does not, the result has a scale of its own.
+    yield case("rescaled", (1, 7, 9, 11), 3, schemes=("int8",), tflite_scales=False, stride=2)
+    # Under a zero point of 127, a sum of the stored codes has the other sign than the real one.
+    yield case("all_negative", (1, 19, 7, 9), 3, _all_negative, schemes=STATIC, **uncounted)
 
 
 def max_pool2d_cases() -> Iterator[Case]:
@@ -87,7 +98,9 @@ def max_pool2d_cases() -> Iterator[Case]:
     yield case("dilated_padded", (2, 3, 7, 9), (3, 2), stride=1, padding=1, dilation=2)
     yield case("dilated_ceil_mode", (1, 5, 8, 12), 3, stride=2, dilation=2, ceil_mode=True)
     yield case("all_negative", (2, 3, 6, 8), 3, _all_negative, stride=2, padding=1, ceil_mode=True)
-    yield case("infinities", (1, 5, 8, 10), 2, _masked, non_finite=True, padding=1)
+    yield case(
+        "infinities", (1, 5, 8, 10), 2, _masked, non_finite=True, not_under=STATIC, padding=1
+    )
 
 
 _DTYPES = ("f32", "f16", "bf16")

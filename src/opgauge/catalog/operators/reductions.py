@@ -8,7 +8,7 @@ import numpy as np
 
 from opgauge.catalog.case_data import normal, spread
 from opgauge.catalog.norms import Rows, by_row
-from opgauge.catalog.types import Case, Example, Op
+from opgauge.catalog.types import STATIC, Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
 Rng: TypeAlias = np.random.Generator
@@ -88,7 +88,9 @@ def cases(op: str) -> Iterator[Case]:
         # Nothing cancels, so a narrow accumulator stops growing.
         yield case("same_sign", (3, 4099), [1], spread)
         yield case("same_sign_columns", (2051, 5), [0], spread)
-        yield case("f16_overflow", (7, 67), [1], _cancelling if op == "sum" else _large)
+        yield case(
+            "f16_overflow", (7, 67), [1], _cancelling if op == "sum" else _large, not_under=STATIC
+        )
 
 
 _DESCRIPTIONS = {

@@ -1,12 +1,14 @@
 """`aten._softmax`, which is what ExecuTorch makes of `softmax`."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from opgauge.catalog.case_data import normal
 from opgauge.catalog.norms import Rows, by_row
-from opgauge.catalog.types import Case, Example, Op
+from opgauge.catalog.types import STATIC, Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
 
@@ -43,28 +45,53 @@ def _nearly_flat(rng: np.random.Generator, m: int, n: int) -> Array:
     return normal(rng, m, n) * by_row(m, 0, 0.125)
 
 
-def _case(name: str, shape: tuple[int, ...], rows: Rows = _logits, dim: int = -1) -> Case:
+def _every_step(rng: np.random.Generator, m: int, n: int) -> Array:
+    """The largest value against each code below it: every entry of a table of exponentials."""
+    rows = np.full((m, n), 127 / 32)
+    rows[:, 1:] -= np.arange(m)[:, None] / 32
+    return rng.permuted(rows, axis=1)
+
+
+def _equal_maxima(rng: np.random.Generator, m: int, n: int) -> Array:
+    """Row i has i + 1 of them. The first row's probability of 1 has no code, and must saturate."""
+    return rng.permuted(np.where(np.tri(m, n), 12.0, rng.uniform(-20, -10, (m, n))), axis=1)
+
+
+def _few_peaks(rng: np.random.Generator, m: int, n: int) -> Array:
+    """A long row, whose many small terms together outweigh its few large ones."""
+    rows: Array = normal(rng, m, n) + 5 * (rng.random((m, n)) < 0.01)
+    return rows
+
+
+def _case(
+    name: str, shape: tuple[int, ...], rows: Rows = _logits, dim: int = -1, **fields: Any
+) -> Case:
     def build(rng: np.random.Generator, dtype: DType) -> Example:
         import torch
 
         return Example(torch.nn.Softmax(dim), [[rows(rng, *shape).astype(dtype)]])
 
-    return Case(name, build, layers=("softmax",))
+    return Case(name, build, layers=("softmax",), **fields)
 
 
 def cases() -> Iterator[Case]:
+    # Codes can't show these: their probabilities are all below a step, or their logits share none.
+    in_float, in_codes = partial(_case, not_under=STATIC), partial(_case, schemes=STATIC)
     yield _case("decode", (1, 8, 1, 257))
     yield _case("prefill", (2, 3, 24, 24))
-    yield _case("vocabulary", (1, 32000))
+    yield in_float("vocabulary", (1, 32000))
     yield _case("odd", (37, 67))
     yield _case("pairs", (131, 2))
     yield _case("first_axis", (33, 20), dim=0)
     yield _case("middle_axis", (2, 19, 5, 7), dim=1)
-    yield _case("shifted_rows", (21, 48), _shifted)
+    yield in_float("shifted_rows", (21, 48), _shifted)
     yield _case("wide_range", (16, 64), _wide_range)
-    yield _case("sorted_rows", (8, 160), _sorted)
-    yield _case("masked", (12, 160), _masked)
-    yield _case("nearly_flat", (2, 3000), _nearly_flat)
+    yield in_float("sorted_rows", (8, 160), _sorted)
+    yield in_float("masked", (12, 160), _masked)
+    yield in_float("nearly_flat", (2, 3000), _nearly_flat)
+    yield in_codes("every_step", (256, 2), _every_step)
+    yield in_codes("equal_maxima", (12, 12), _equal_maxima)
+    yield in_codes("thousand_classes", (4, 1001), _few_peaks)
 
 
 OPS = [Op("softmax", cases, ("f32", "f16", "bf16"), "exp(x) / sum(exp(x)), along one axis")]

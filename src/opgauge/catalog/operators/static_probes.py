@@ -1,7 +1,7 @@
-"""Probes for a linear, or a 1 x 1 convolution, under static int8.
+"""Probes for a linear, or a 1 x 1 convolution, under static int8 or int16.
 
-Their calibration rows span 255 steps of a power of two, and each channel's weights reach 127 of
-another, so the quantizer arrives at exactly the scales and zero points that a probe is about.
+For int8, their calibration rows span 255 steps of a power of two, and each channel's weights
+reach 127 of another, so the quantizer arrives at exactly the scales that a probe is about.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from opgauge.catalog.case_data import Layer, linear_example
-from opgauge.catalog.types import Case, Example
+from opgauge.catalog.types import STATIC, Case, Example
 from opgauge.package.dtypes import Array, DType
 
 Rng: TypeAlias = np.random.Generator
-ROWS, K, SINGLE_ROWS = 48, 32, 16
+ROWS, K, WIDE_K, SINGLE_ROWS = 48, 32, 1024, 16
 
 
 class Planted(NamedTuple):
@@ -78,8 +78,22 @@ def out_of_range(rng: Rng) -> Planted:
     return Planted(rows, Layer(weight, np.full(24, 8.0)), calibration)
 
 
+def wide_sums(rng: Rng) -> Planted:
+    """For int16. The highest code against weights of ±127: 517 such products leave int32."""
+    weight = np.where(rng.random((24, WIDE_K)) < 0.9, np.resize([127, -127], (24, 1)), 40)
+    shares = np.resize([1, 0.9, 0.7, 0.4], (ROWS, 1))
+    return Planted(
+        np.where(rng.random((ROWS, WIDE_K)) < shares, 32767, 3) / 4096, Layer(weight / 512)
+    )
+
+
 Probe: TypeAlias = Callable[[Rng], Planted]
-PROBES: tuple[Probe, ...] = (quarter_4, quarter_5, saturating_pairs, real_zero, out_of_range)
+# Each with the schemes that it is for.
+PROBES: dict[Probe, tuple[str, ...]] = {
+    **dict.fromkeys((quarter_4, quarter_5, saturating_pairs, real_zero), ("int8",)),
+    out_of_range: STATIC,
+    wide_sums: ("int16x8",),
+}
 
 
 def _as_linear(probe: Probe, singly: bool) -> Case:
@@ -90,23 +104,26 @@ def _as_linear(probe: Probe, singly: bool) -> Case:
         return Example(given.model, given.samples, calibration=[[seen]])
 
     name = f"{probe.__name__}_m1" if singly else probe.__name__
-    return Case(name, build, weight_widths=(K,), layers=("linear",), schemes=("int8",))
+    widths = (WIDE_K if probe is wide_sums else K,)
+    return Case(name, build, weight_widths=widths, layers=("linear",), schemes=PROBES[probe])
 
 
 def _as_convolution(probe: Probe, *positions: int) -> Case:
     def image(rows: Array) -> list[list[Array]]:
-        return [[rows.T.reshape(1, K, *positions)]]
+        return [[rows.T.reshape(1, -1, *positions)]]
 
     def build(rng: Rng, dtype: DType) -> Example:
         from opgauge.catalog.modules import convolution, example
 
         rows, (weight, bias), calibration = probe(rng)
-        model = convolution(Layer(weight.reshape(-1, K, *[1] * len(positions)), bias), dtype)
+        model = convolution(
+            Layer(weight.reshape(*weight.shape, *[1] * len(positions)), bias), dtype
+        )
         return example(
             model, dtype, image(rows), None if calibration is None else image(calibration)
         )
 
-    return Case(probe.__name__, build, layers=(f"conv{len(positions)}d",), schemes=("int8",))
+    return Case(probe.__name__, build, layers=(f"conv{len(positions)}d",), schemes=PROBES[probe])
 
 
 def linear_probes() -> Iterator[Case]:

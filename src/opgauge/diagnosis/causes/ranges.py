@@ -137,6 +137,11 @@ def _through_int32(quantizer: Quantizer, codes: Array, zero_point: Array, x86: b
     return saturate(quantizer, _wrap(steps + zero_point, _INT32), zero_point)
 
 
+def _has_int16_codes(site: Site) -> bool:
+    grid = site["terms"].left.value.grid
+    return grid is not None and grid.limits[1] > 255
+
+
 @cause(
     "wraps",
     "fault",
@@ -170,6 +175,12 @@ def wraps(clues: Clues) -> Iterator[Edit]:
         text = f"holds each group's sum over {domain} in an int16"
         yield of_integer_sums(text, domain, lambda *given: _wrap(block_sums(*given), _INT16))
     yield from for_formats(clues, values.byte_signs)
+    yield of_integer_sums(
+        "holds a sum of int16 codes in an int32",
+        "codes less their zero point",
+        lambda *given: _wrap(block_sums(*given), _INT32),
+        _has_int16_codes,
+    )
     int8 = partial(Edit, at=Kind.CODES, when=lambda site: site["weight"].bits == 8)
     yield int8("reads int8 weights as uint8", change=lambda codes, site: codes & 255)
     text = "adds 128 to int8 weights, and reads them as int8"

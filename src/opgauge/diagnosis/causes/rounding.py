@@ -11,7 +11,7 @@ from opgauge.diagnosis.causes.activations import is_beyond_a_quantizer
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import QUANTIZERS, is_16_bit, replacing, setting
 from opgauge.numerics.formats import F32, FORMATS, Rounding, half_away, half_up
-from opgauge.numerics.requantizing import in_two_steps
+from opgauge.numerics.requantizing import in_two_steps, with_short_multiplier
 from opgauge.numerics.static import ScaleDown, in_one_step
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
@@ -158,6 +158,12 @@ def double_rounding(clues: Clues) -> Iterator[Edit]:
     text = "rounds after its fixed-point multiply, and again in its shift: halves"
     yield _scaling(f"{text} away from zero, as gemmlowp does", in_two_steps(half_away))
     yield _scaling(f"{text} upward, as NEON's rounding shift does", in_two_steps(half_up))
+    yield Edit(
+        f"{text} away from zero, with the count folded in as TFLite's MEAN does",
+        "scale down",
+        lambda old, site: in_two_steps(half_away, site["x"].grid.terms),
+        lambda site: _has_accumulators(site) and site["x"].grid.terms > 1,
+    )
     for how, in_vectors in (
         ("twice, halves upward,", in_two_steps(half_up)),
         ("once", in_one_step),
@@ -169,3 +175,19 @@ def double_rounding(clues: Clues) -> Iterator[Edit]:
                 partial(_by_lanes, lanes, in_vectors),
                 lambda site: _has_accumulators(site) and site["x"].ndim,
             )
+
+
+def _makes_int16(site: Site) -> bool:
+    """There a short multiplier is the standard. In int8 it is not, and no convention excuses it."""
+    return _has_accumulators(site) and site["result"].limits[1] > 255
+
+
+@cause(
+    "short-multiplier",
+    "convention",
+    "Scales a 64-bit sum down to int16 by a multiplier of 15 bits, as TFLite and CMSIS-NN do.",
+    "Keep at least 22 bits of the multiplier, or allow it.",
+)
+def short_multiplier(clues: Clues) -> Iterator[Edit]:
+    text, short = "rounds its multiplier to 15 bits", with_short_multiplier(15, in_one_step)
+    yield setting(text, "scale down", short, _makes_int16)

@@ -25,6 +25,8 @@ def padding_value(clues: Clues) -> Iterator[Edit]:
     for text, code in (("code 0", 0), ("the unsigned code 0", -128)):
         yield Edit(f"pads with {text}", "padding", partial(_code, code), lambda s: s["x"].is_codes)
     yield setting("pads a max pooling with 0", "pool padding", 0.0)
+    text = "pads a max pooling with code 0"
+    yield Edit(text, "pool padding", partial(_code, 0), lambda site: site["x"].is_codes)
 
 
 def _from(start: float, candidates: Value, site: Site) -> Value:
@@ -39,6 +41,12 @@ def _from(start: float, candidates: Value, site: Site) -> Value:
 )
 def max_start(clues: Clues) -> Iterator[Edit]:
     yield Edit("starts its maximum at 0", "candidates", partial(_from, 0.0))
+    yield Edit(
+        "starts its maximum at code 0",
+        "candidates",
+        lambda codes, site: _from(codes.grid.values(0), codes, site),
+        lambda site: site.value.is_codes,
+    )
     for form in (F32, F16):
         text = f"starts its maximum at the lowest finite {form.name}"
         yield Edit(text, "candidates", partial(_from, -form.largest))

@@ -12,10 +12,13 @@ from opgauge.package.dtypes import Array
 from opgauge.package.graph import ConstantKind
 
 _LOGARITHMS = ("log", "log2", "log10", "log1p")
-FUNCTIONS = ("relu", "tanh", "sigmoid", "silu", "gelu", "exp", "sqrt", "rsqrt", *_LOGARITHMS)
+_ACTIVATIONS = ("relu", "relu6", "tanh", "sigmoid", "silu", "gelu")
+FUNCTIONS = (*_ACTIVATIONS, "exp", "sqrt", "rsqrt", *_LOGARITHMS)
 
 
 def function(d: Drafter, x: Array, approximate: str = "none") -> Ref:
+    if d.op == "relu6":  # which is no core op
+        return d.call("aten.hardtanh.default", x.shape, self=d.activation(x), min_val=0, max_val=6)
     options = {"approximate": approximate} if d.op == "gelu" else {}
     return d.call(f"aten.{d.op}.default", x.shape, self=d.activation(x), **options)
 

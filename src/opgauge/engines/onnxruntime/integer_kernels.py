@@ -11,6 +11,7 @@ import numpy as np
 
 from opgauge.engines.helpers.onnx_model.ops.convolution import attributes
 from opgauge.engines.helpers.onnx_model.ops.quantize import within_limits
+from opgauge.engines.helpers.onnx_model.ops.resampling import window_of
 from opgauge.engines.helpers.onnx_model.translator import Operand, Translator, translations
 from opgauge.engines.helpers.tensors import QuantizedConstant, constant_value
 from opgauge.package import Node
@@ -100,6 +101,41 @@ def _convolution(t: Translator, op: Node, result: list[Operand]) -> tuple[str, s
     return "QLinearConv", t.op("QLinearConv", *x, *weight, *result, bias, **attributes(t, op))
 
 
+def _softmax(t: Translator, op: Node, result: list[Operand]) -> tuple[str, str]:
+    if not t.shape(op.args["self"].name):
+        raise _NoKernel
+    operands = *_activations(t, op.args["self"]), *result
+    options = {"domain": "com.microsoft", "axis": op.args["dim"], "opset": 13}
+    return "QLinearSoftmax", t.op("QLinearSoftmax", *operands, **options)
+
+
+def _average_pool(t: Translator, op: Node, result: list[Operand]) -> tuple[str, str]:
+    if op.args["divisor_override"] is not None or len(t.shape(op.args["self"].name)) != 4:
+        raise _NoKernel
+    window = window_of(t, op, 2) | {"count_include_pad": int(op.args["count_include_pad"])}
+    del window["dilations"]
+    operands, kind = (*_activations(t, op.args["self"]), *result), "QLinearAveragePool"
+    return kind, t.op(kind, *operands, domain="com.microsoft", **window)
+
+
+def _max_pool(t: Translator, op: Node, result: list[Operand]) -> tuple[str, str]:
+    """It picks codes, so the result must have the input's scale and zero point."""
+    x, *parameters = _activations(t, op.args["self"])
+    if parameters != result or len(t.shape(op.args["self"].name)) != 4:
+        raise _NoKernel
+    return "MaxPool", t.op("MaxPool", x, **window_of(t, op, 2))
+
+
+def _mean(t: Translator, op: Node, result: list[Operand]) -> tuple[str, str]:
+    """Only a mean over the positions of images has a kernel."""
+    rank = len(t.shape(op.args["self"].name))
+    if rank != 4 or sorted(axis % rank for axis in op.args["dim"] or ()) != [2, 3]:
+        raise _NoKernel
+    operands, kind = (*_activations(t, op.args["self"]), *result), "QLinearGlobalAveragePool"
+    means = t.op(kind, *operands, domain="com.microsoft", channels_last=0)
+    return kind, means if op.args["keepdim"] else t.op("Squeeze", means, np.array([2, 3]))
+
+
 Kernel = Callable[[Translator, Node, list[Operand]], tuple[str, str]]
 
 
@@ -119,4 +155,8 @@ _KERNELS: dict[str, Kernel] = {
     "aten.add.Tensor": _elementwise("QLinearAdd", "self", "other"),
     "aten.mul.Tensor": _elementwise("QLinearMul", "self", "other"),
     "aten.sigmoid.default": _elementwise("QLinearSigmoid", "self"),
+    "aten._softmax.default": _softmax,
+    "aten.avg_pool2d.default": _average_pool,
+    "aten.max_pool2d_with_indices.default": _max_pool,
+    "aten.mean.dim": _mean,
 }

@@ -58,6 +58,8 @@ def with_fake_quantize(program: Program) -> Program:
 
 
 def _fake_quantize(input: Value, grid: Quantization) -> Value:
+    if grid.limits[1] - grid.limits[0] >= 2**16 - 2:
+        raise Unsupported("the plugin has no int16 kernels, and strips a FakeQuantize of 16 bits")
     ends = [constant((end - grid.zero_point) * grid.scale, F32) for end in grid.limits]
     levels = grid.limits[1] - grid.limits[0] + 1
     return ops.fake_quantize(as_dtype(input, F32), *ends, *ends, levels)

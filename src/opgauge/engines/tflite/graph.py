@@ -12,7 +12,7 @@ from opgauge.engines.helpers.tensors import Quantization
 from opgauge.errors import Unsupported
 from opgauge.package.dtypes import F32, Array, DType
 
-INT8, INT32, INT64, BOOL = map(np.dtype, (np.int8, np.int32, np.int64, np.bool_))
+INT8, INT16, INT32, INT64, BOOL = map(np.dtype, (np.int8, np.int16, np.int32, np.int64, np.bool_))
 Shape = tuple[int, ...]
 _serials = count()
 

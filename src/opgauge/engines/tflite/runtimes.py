@@ -13,6 +13,7 @@ from opgauge.package.dtypes import F16, F32, short_name
 
 _MAX_RANK = 6
 _SUMS = dict.fromkeys(("ADD", "SUB"), 2**19)  # from this multiplier on, they fail an assertion
+_INT16_SUMS = dict.fromkeys(_SUMS, 2**14)
 _CONVERSIONS = ("CAST", "QUANTIZE", "DEQUANTIZE")
 
 
@@ -53,7 +54,7 @@ class Runtime:
         codes = operands[0]
         if made.kind == "DEQUANTIZE" and codes.dtype == "int16" and codes.scales_along is not None:
             return "for int16 with a scale for each row"
-        limit = self.multipliers.get(made.kind)
+        limit = (_INT16_SUMS if result.dtype == "int16" else self.multipliers).get(made.kind)
         if limit and result.scaling and _multiplier(made.kind, operands, result) >= limit:
             return f"that multiplies codes by {limit} or more"
         if made.kind == "AVERAGE_POOL_2D" and result.dtype == F16 and _skips(made.options):
@@ -84,8 +85,10 @@ _MOVES = """BROADCAST_TO CAST CONCATENATION EMBEDDING_LOOKUP GATHER MAXIMUM MINI
     RESHAPE SELECT_V2 SLICE STRIDED_SLICE TRANSPOSE"""
 _CODES = "QUANTIZE DEQUANTIZE"
 _INT8 = """ABS ADD AVERAGE_POOL_2D BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D DIV EXP FULLY_CONNECTED
-    GELU HARD_SWISH LEAKY_RELU LOG LOGISTIC MAX_POOL_2D MEAN MUL REDUCE_MAX REDUCE_MIN RELU RSQRT
-    SOFTMAX SQRT SUB SUM TANH TRANSPOSE_CONV"""
+    GELU HARD_SWISH LEAKY_RELU LOG LOGISTIC MAX_POOL_2D MEAN MUL REDUCE_MAX REDUCE_MIN RELU RELU6
+    RSQRT SOFTMAX SQRT SUB SUM TANH TRANSPOSE_CONV"""
+_INT16 = """ADD AVERAGE_POOL_2D CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED LOGISTIC MAX_POOL_2D MEAN
+    MUL RELU RELU6 SOFTMAX SUB TANH"""
 _RESIZES = "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"
 _FLOAT = f"{_INT8} {_RESIZES} CEIL CONV_3D COS ELU FLOOR LOG_SOFTMAX NEG POW PRELU ROUND SIN SQUARE"
 _HALF = "FLOOR LOGISTIC NEG ROUND TANH"  # in both 16-bit formats
@@ -98,7 +101,7 @@ BUILT_IN = Runtime(
         "bf16": _kinds(_MOVES, _HALF),
         "int8": _kinds(_MOVES, _CODES, _INT8),
         "uint8": _kinds(_MOVES, _CODES),
-        "int16": _kinds(_MOVES, _CODES),
+        "int16": _kinds(_MOVES, _CODES, _INT16),
         "int32": _kinds(_MOVES),
         "bool": _kinds("CAST NOT_EQUAL RESHAPE SLICE TRANSPOSE"),
     },
@@ -124,7 +127,7 @@ MICRO = Runtime(
         "f32": _kinds(_MOVES, _CODES, _FLOAT, but="CONV_3D GELU POW"),
         "int8": _kinds(_MOVES, _CODES, _INT8, but="EXP GELU LOG SQRT"),
         "uint8": _kinds("DEQUANTIZE RESHAPE"),
-        "int16": _kinds(_CODES, "MAXIMUM MINIMUM RESHAPE"),
+        "int16": _kinds(_CODES, _INT16, "MAXIMUM MINIMUM PAD PADV2 RESHAPE TRANSPOSE"),
         "int32": _kinds("CAST RESHAPE"),
         "bool": _kinds("CAST NOT_EQUAL RESHAPE"),
     },

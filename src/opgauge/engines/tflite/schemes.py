@@ -7,7 +7,18 @@ import numpy as np
 
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.helpers.tensors import Quantization, QuantizedConstant, Tensor
-from opgauge.engines.tflite.graph import INT8, INT32, Blocks, Scaling, Value, constant, converted
+from opgauge.engines.tflite.graph import (
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    Blocks,
+    Scaling,
+    Value,
+    constant,
+    converted,
+)
+from opgauge.engines.tflite.ops.pooling import is_one_average
 from opgauge.engines.tflite.runtimes import Runtime
 from opgauge.errors import Unsupported
 from opgauge.package.dtypes import F16, F32, short_name
@@ -18,6 +29,7 @@ _RESCALING = {
     **{name: name.upper() for name in ("abs", "exp", "gelu", "log", "sqrt", "rsqrt", "tanh")},
     "sigmoid": "LOGISTIC",
     "hardswish": "HARD_SWISH",
+    "hardtanh": "RELU6",
     "linear": "FULLY_CONNECTED",
     "convolution": "CONV_2D",
 }
@@ -25,22 +37,29 @@ _RESCALING = {
 _PICKING = frozenset(
     "amax amin max_pool2d max_pool2d_with_indices permute select slice squeeze unsqueeze view".split()  # noqa: E501, SIM905
 )
-_FIXED_OUTPUTS = {"sigmoid": (1 / 256, -128), "softmax": (1 / 256, -128), "tanh": (1 / 128, 0)}
+_FIXED_OUTPUTS = {
+    INT8: {"sigmoid": (1 / 256, -128), "softmax": (1 / 256, -128), "tanh": (1 / 128, 0)},
+    INT16: dict.fromkeys(("sigmoid", "softmax", "tanh"), (2.0**-15, 0)),
+}
 _BLOCK = 32  # the size of an int4 block is a multiple of this
 
 
 def has_integer_form(runtime: Runtime, op: Operation) -> bool:
     """Whether an op from codes to codes can stay so. If not, it is a float op between Q and DQ."""
     tensors, result = [*op.tensors(), op.output], _parameters(op.output.quantization)
-    if any(tensor.dtype != INT8 for tensor in tensors):
+    dtype = op.output.dtype
+    if dtype not in _FIXED_OUTPUTS or any(tensor.dtype != dtype for tensor in tensors):
         return False
-    if op.name in _PICKING:
+    pads_zeros = op.name == "constant_pad_nd" and op.args["value"] == 0
+    if op.name in _PICKING or pads_zeros or (op.name == "avg_pool2d" and is_one_average(op)):
         return all(_parameters(tensor.quantization) == result for tensor in tensors)
-    if op.name not in _RESCALING or not runtime.has(_RESCALING[op.name], "int8"):
+    if op.name not in _RESCALING or not runtime.has(_RESCALING[op.name], dtype.name):
         return False
-    if op.name in _FIXED_OUTPUTS:
-        free = runtime.free_output_scales and op.name != "softmax"
-        return free or result == _FIXED_OUTPUTS[op.name]
+    if op.name in _FIXED_OUTPUTS[dtype]:
+        free = runtime.free_output_scales and op.name != "softmax" and dtype == INT8
+        return free or result == _FIXED_OUTPUTS[dtype][op.name]
+    if op.name == "hardtanh":
+        return (op.args["min_val"], op.args["max_val"]) == (0, 6)
     if op.name in ("linear", "convolution"):
         return _is_integer_layer(op)
     operands = [op.args[key] for key in ("input", "other") if key in op.args]
@@ -82,7 +101,9 @@ def with_stored_constants(runtime: Runtime, dequantize_int8: bool, op: Operation
         if not isinstance(value, QuantizedConstant):
             return value
         if op.output.quantization and op.name in ("linear", "convolution"):
-            return _codes(value)
+            codes = _codes(value)
+            is_wide = key == "bias" and op.output.dtype == INT16  # and so are the sums
+            return constant(value.codes.astype(INT64), codes.scaling) if is_wide else codes
         if (op.name, key) == ("embedding", "weight"):
             return _table(runtime, value)
         if (op.name, key) == ("linear", "weight"):

@@ -10,6 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from opgauge.engines.helpers.packing import pack_codes
 from opgauge.engines.tflite.graph import Blocks, Operator, Scaling, Value, values_of
 from opgauge.errors import Unsupported
+from opgauge.package.dtypes import Array
 
 _ABSENT = -1  # in place of a tensor's index
 _LARGEST_FILE = 2**31 - 2**20  # a FlatBuffer's offsets have 31 bits
@@ -37,6 +38,18 @@ _OPTIONS = {
     **dict.fromkeys(("MEAN", "REDUCE_MAX", "REDUCE_MIN", "SUM"), "ReducerOptions"),
 }
 _VERSIONS = {"BROADCAST_TO": 2}  # it has no version 1, which all others have
+
+
+class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
+    """The schema aligns data to 16 bytes, which its Python classes forget. An int64 needs 8."""
+
+    def __init__(self, data: Array) -> None:
+        super().__init__()
+        self.data = data
+
+    def Pack(self, builder: Any) -> Any:
+        builder.Prep(16, len(self.data))
+        return super().Pack(builder)
 
 
 def write_model(inputs: Sequence[Value], outputs: Sequence[Value]) -> bytes:
@@ -97,7 +110,7 @@ def _tensor(value: Value, indices: Mapping[Value, int], buffers: list[Any]) -> A
     tensor.type = getattr(schema.TensorType, kind)
     if data is not None:
         tensor.buffer = len(buffers)
-        buffers.append(_table("Buffer", data=np.frombuffer(data.tobytes(), np.uint8)))
+        buffers.append(_AlignedBuffer(np.frombuffer(data.tobytes(), np.uint8)))
     return tensor
 
 

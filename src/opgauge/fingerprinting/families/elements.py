@@ -23,13 +23,13 @@ class _Elements(Family):
     def tiers(self, subject: Subject) -> Tiers:
         places = ("outputs", *self.inputs)
         common = [rounding(*self.inputs), *each_rounding(*places)]
-        if subject.scheme == "int8":
+        if subject.is_static:
             return Tiers([*common, [{"requantize": way} for way in ("double", "double ties up")]])
         rare = each_rounding(*places, casts=RARE_CASTS)
         return Tiers(common, aspects.flushing(*places), rare=rare)
 
     def rooms(self, subject: Subject, sizes: Sizes) -> list[Option]:
-        if subject.scheme == "int8":
+        if subject.is_static:
             return [{"requantize": "any"}]
         return [] if self.functions(subject) else [{"rounding": "either way"}]
 
@@ -46,10 +46,10 @@ class Function(_Elements):
     def survey(self, subject: Subject) -> list[Sizes]:
         """Far from zero an engine may have a fault, and that must not hide what it does nearby."""
         forms: list[Sizes] = [{}, {"by tanh": 1}] if subject.op == "gelu" else [{}]
-        return forms + [{**form, "wide": 1} for form in forms if subject.scheme != "int8"]
+        return forms + [{**form, "wide": 1} for form in forms if not subject.is_static]
 
     def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
-        if subject.scheme == "int8":
+        if subject.is_static:
             calls = [data.rng.uniform(0.1 if subject.op in _POSITIVE else -3.7, 4.3, _SHAPE)]
         else:
             calls = [self._arguments(subject, "wide" in sizes, data) for _ in range(2)]
@@ -80,7 +80,7 @@ class Function(_Elements):
         return tiers._replace(common=[*tiers.common, steps])
 
     def functions(self, subject: Subject) -> list[tuple[str, ...]]:
-        if subject.op == "relu" or subject.scheme == "int8":
+        if subject.op in ("relu", "relu6") or subject.is_static:
             return []
         return [("gelu", "gelu_tanh") if subject.op == "gelu" else (subject.op,)]
 
@@ -94,7 +94,7 @@ class Binary(_Elements):
             second = data.spread(*_SHAPE) * np.resize([1, 256, 1 / 256], _SHAPE[1])
         if data.has_denormals and subject.op == "mul":
             first[:, ::2], second[:, ::2] = second[:, ::2].copy(), first[:, ::2].copy()
-        if subject.scheme == "int8":
+        if subject.is_static:
             second += np.sign(second)  # no divisor has the code of zero
         return subject.draft([[first, second]])
 

@@ -24,7 +24,7 @@ class Products(Family):
 
     def tiers(self, subject: Subject) -> Tiers:
         outputs, product = rounding("outputs"), rounding("product", casts=aspects.CASTS[:5])
-        if subject.scheme == "int8":
+        if subject.is_static:
             ways = [{"requantize": way} for way in ("double", "double ties up")]
             short = [{"multiplier_bits": bits} for bits in (15, 16, 14, 11, 8)]
             floats = [outputs, product, rounding("bias"), self._scales()]
@@ -52,7 +52,7 @@ class Products(Family):
         return [*own, *rounding("scales", "bias_scales", casts=SCALE_CASTS[:2])]
 
     def rooms(self, subject: Subject, sizes: Sizes) -> list[Option]:
-        if subject.scheme == "int8":
+        if subject.is_static:
             return [{"requantize": "any"}]
         is_winograds = sizes.get("kernel", 1) > 1 and sizes["stride"] == 1
         sums = [*aspects.cut_sums(), *aspects.narrow_sums("accumulator")]
@@ -64,8 +64,8 @@ class Products(Family):
         """`x` has a first axis over the calls, and `shape` is that of the weight."""
         n, has_bias = sizes["N"], sizes["has_bias"]
         weight: Array | Codes
-        if subject.scheme == "int8":
-            x, weight, bias, more["grids"] = static_layer(data, x, shape)
+        if subject.is_static:
+            x, weight, bias, more["grids"] = static_layer(subject, data, x, shape)
         else:
             shrinks = sizes["K"] > LONG and data.style is Style.MIXED
             weight, bias = weights(subject, data, shape, 2.0**-3 if shrinks else 1), data.biases(n)

@@ -28,6 +28,7 @@ class _Rows(Family):
             (-1, 2, 1, 4096),
             (-1, 3, 66, 6),
         ]
+        shapes = shapes[:3] if subject.is_static else shapes  # integer sums don't depend on length
         return [dict(zip(self.axes, shape, strict=True)) for shape in shapes]
 
     def resized(self, subject: Subject, sizes: Sizes, axis: str, size: int) -> Sizes:
@@ -35,6 +36,8 @@ class _Rows(Family):
         return new | {"rank": max(new["rank"], 1 - new["axis"]), "K": max(new["K"], 2)}
 
     def tiers(self, subject: Subject) -> Tiers:
+        if subject.is_static:
+            return Tiers([[{"requantize": way} for way in ("double", "double ties up")]])
         narrow = aspects.steps(subject.dtype)
         common = [*each_rounding("outputs", "input"), *each_rounding(*self.steps, casts=narrow)]
         common.append(rounding(*self.steps, casts=narrow))
@@ -43,16 +46,19 @@ class _Rows(Family):
         return Tiers(common, aspects.flushing("input", "outputs"), sums, rare)
 
     def rooms(self, subject: Subject, sizes: Sizes) -> list[Option]:
+        if subject.is_static:
+            return [{"requantize": "any"}]
         narrow = [f"{name} loosely" for name in sorted(aspects.steps(subject.dtype), reverse=True)]
         steps = rounding(*self.steps, casts=narrow)
         sums = aspects.narrow_sums("row_accumulator", subject.dtype)
         return [*aspects.truncating(subject.dtype), *steps, *sums]
 
-    def _rows(self, sizes: Sizes, data: ProbeData) -> Array:
+    def _rows(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Array:
         """[calls, M, K]."""
         m, k = sizes["M"], sizes["K"]
         count = -(-(_ROWS if k < 1024 else 8) // m) * m
-        return data.rows(count, k).reshape(-1, m, k)
+        rows = data.normal(count, k) + 0.5 if subject.is_static else data.rows(count, k)
+        return rows.reshape(-1, m, k)
 
     def _along_axis(self, sizes: Sizes, rows: Array) -> list[list[Array]]:
         shape = *split(sizes["M"], sizes["rank"] - 1), sizes["K"]
@@ -63,7 +69,8 @@ class Sum(_Rows):
     ops, steps = ("sum", "mean"), ("row_sums", "inverse_count")
 
     def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
-        return subject.draft(self._along_axis(sizes, self._rows(sizes, data)), [sizes["axis"]])
+        rows = self._rows(subject, sizes, data)
+        return subject.draft(self._along_axis(sizes, rows), [sizes["axis"]])
 
 
 class Pooling(_Rows):
@@ -85,11 +92,11 @@ class Softmax(_Rows):
     steps = ("exponents", "exponentials", "denominator", "inverse_denominator")
 
     def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
-        rows = self._rows(sizes, data)
+        rows = self._rows(subject, sizes, data)
         if data.has_denormals:  # probabilities down to where they vanish
             reach = np.resize([20, 100, 10, 30], (*rows.shape[:2], 1))
             rows = -data.rng.random(rows.shape) * reach
-        else:  # where a row has few terms, the others are masked
+        elif not subject.is_static:  # where a row has few terms, the others are masked
             rows = np.where(rows == 0, -1000, rows)
             rows[2::4] = 2.5 * data.normal(*rows[2::4].shape)  # of several calls, as in a model
         return subject.draft(self._along_axis(sizes, rows), sizes["axis"])
@@ -108,7 +115,7 @@ class Norm(_Rows):
     steps = ("mean", "deviations", "squares", "variance", "variance_plus_eps", "inverse_deviation")
 
     def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
-        axes, rows = -sizes["axis"], self._rows(sizes, data)
+        axes, rows = -sizes["axis"], self._rows(subject, sizes, data)
         if data.style is Style.MIXED:  # so that a wrong epsilon can't pass for a small error
             rows *= np.resize([1, 1, 2.0**-7], (*rows.shape[:2], 1))
         row = split(sizes["K"], axes)

@@ -18,6 +18,13 @@ def factor(name: str, scheme: DraftScheme, finite: bool = False) -> list[Paramet
     return values(name, () if finite else NOT_FINITE, highest=40)
 
 
+def operand(
+    name: str, scheme: DraftScheme, special: Collection[str] = NOT_FINITE, highest: int = 126
+) -> list[Parameter]:
+    """The values of any other operand, which are special only where they stay floats."""
+    return factor(name, scheme) if scheme.calibrated else values(name, special, highest=highest)
+
+
 def make_multiple(s: Settings, names: Sequence[str], divisor: str, kept: Collection[str]) -> None:
     """Round those sizes up to multiples of `divisor`, or else make that divide them."""
     fixed = [getattr(s, name) for name in names if name in kept]

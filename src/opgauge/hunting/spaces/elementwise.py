@@ -8,18 +8,14 @@ from opgauge.drafts import Draft, DraftScheme
 from opgauge.drafts.ops.plain import FUNCTIONS
 from opgauge.hunting.parameters import Choice, Parameter
 from opgauge.hunting.space import Make, Settings
-from opgauge.hunting.spaces.common import AXES, TensorSpace, factor
-from opgauge.hunting.values import NOT_FINITE, Data, values
-
-
-def _operand(name: str, scheme: DraftScheme, highest: int = 126) -> list[Parameter]:
-    return factor(name, scheme) if scheme.calibrated else values(name, NOT_FINITE, highest=highest)
+from opgauge.hunting.spaces.common import AXES, TensorSpace, operand
+from opgauge.hunting.values import Data
 
 
 class Function(TensorSpace):
     def parameters(self, scheme: DraftScheme) -> Sequence[Parameter]:
         forms = [Choice("approximate", ("none", "tanh"))] if self.op == "gelu" else []
-        return [*self.shape_parameters(), *forms, *_operand("x", scheme)]
+        return [*self.shape_parameters(), *forms, *operand("x", scheme)]
 
     def build(self, s: Settings, data: Data, make: Make) -> Draft:
         x = data("x", *self.shape(s), positive="log" in self.op or "sqrt" in self.op)
@@ -35,7 +31,7 @@ class Binary(TensorSpace):
         alphas = (1, 3, -0.375, 2, 0.1, -1) if self.op in ("add", "sub") else ()
         alpha = [Choice("alpha", alphas, usual=10)] if alphas and not scheme.calibrated else []
         highest = 110 if alphas else 126  # alpha * b must not overflow where the sum would not
-        operands = (*_operand("a", scheme, highest), *_operand("b", scheme, highest))
+        operands = (*operand("a", scheme, highest=highest), *operand("b", scheme, highest=highest))
         return [
             *self.shape_parameters(),
             *patterns,
@@ -51,11 +47,11 @@ class Binary(TensorSpace):
                 setattr(s, f"broadcast_{axis}", None)
         s.ranks_differ &= len(self._shape_of(s, "a")) != len(self._shape_of(s, "b"))
 
-    def _shape_of(self, s: Settings, operand: str) -> list[int]:
+    def _shape_of(self, s: Settings, which: str) -> list[int]:
         marks = [getattr(s, f"broadcast_{axis}") for axis in AXES[-s.rank :]]
-        shape = [1 if m == operand else n for m, n in zip(marks, self.shape(s), strict=True)]
+        shape = [1 if m == which else n for m, n in zip(marks, self.shape(s), strict=True)]
         # The other operand keeps the rank of the result.
-        if s.ranks_differ and next(filter(None, marks), "b") == operand:
+        if s.ranks_differ and next(filter(None, marks), "b") == which:
             return list(itertools.dropwhile(lambda n: n == 1, shape)) or [1]
         return shape
 

@@ -7,7 +7,7 @@ from typing import Any
 from opgauge.drafts import Draft, DraftScheme
 from opgauge.hunting.parameters import Choice, Parameter
 from opgauge.hunting.space import Make, Settings
-from opgauge.hunting.spaces.common import AXES, TensorSpace
+from opgauge.hunting.spaces.common import AXES, TensorSpace, operand
 from opgauge.hunting.values import MASKED, NOT_FINITE, Data, values
 
 
@@ -16,7 +16,8 @@ class Softmax(TensorSpace):
 
     def parameters(self, scheme: DraftScheme) -> Sequence[Parameter]:
         axis = [Choice("axis", AXES[::-1], usual=6), Choice("negative_dim", (True, False))]
-        return [*self.shape_parameters(), *axis, *values("x", [*NOT_FINITE, *MASKED], highest=110)]
+        x = operand("x", scheme, [*NOT_FINITE, *MASKED], highest=110)
+        return [*self.shape_parameters(), *axis, *x]
 
     def tidy(self, s: Settings, kept: Collection[str]) -> None:
         super().tidy(s, kept)
@@ -66,7 +67,7 @@ class Reduction(TensorSpace):
         over = [Choice(f"over_{axis}") for axis in AXES[:-1]] + [Choice("over_N", (True, False))]
         spelling = [Choice("keepdim"), Choice("negative_dim", (True, False))]
         x = values("x", [*NOT_FINITE, *MASKED]) if self.op == "amax" else None
-        x = x or values("x", NOT_FINITE, highest=90)
+        x = x or operand("x", scheme, highest=90)
         return [*self.shape_parameters(), *over, *spelling, *x]
 
     def tidy(self, s: Settings, kept: Collection[str]) -> None:

@@ -9,8 +9,8 @@ from opgauge.drafts import Draft, DraftScheme
 from opgauge.drafts.ops.layers import transposed_size, window_count
 from opgauge.hunting.parameters import Band, Choice, Number, Parameter, Size
 from opgauge.hunting.space import Make, Settings, Space
-from opgauge.hunting.spaces.common import factor, make_multiple
-from opgauge.hunting.values import NOT_FINITE, Data, values
+from opgauge.hunting.spaces.common import factor, make_multiple, operand
+from opgauge.hunting.values import NOT_FINITE, Data
 
 _RANGES = {
     "kernel": [
@@ -140,9 +140,9 @@ class Pooling(Windows):
         if self.op == "avg_pool2d":
             own += [Choice("count_include_pad", (True, False))]
             own += [Choice("divisor_override", (None, 1, 3, 16), usual=8)]
-            own += values("x", NOT_FINITE, highest=100)
+            own += operand("x", scheme, highest=100)
         else:
-            own += values("x", [*NOT_FINITE, "masked tiles"])
+            own += operand("x", scheme, [*NOT_FINITE, "masked tiles"])
         return [Size("B", minor=True, empty=True), Size("C"), *self.geometry(), *own]
 
     def tidy(self, s: Settings, kept: Collection[str]) -> None:

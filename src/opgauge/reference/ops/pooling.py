@@ -36,7 +36,7 @@ def _in_window(m: Maths, x: Value, tables: list[Array]) -> tuple[Value, list[Arr
 def _largest(m: Maths, x: Value, tables: list[Array]) -> tuple[Value, Value]:
     """The indices count within one channel."""
     (x, tables), plane = _in_window(m, x, tables), x.shape[-len(tables) :]
-    windows = m.setting("candidates", patches(x, tables, m.setting("pool padding", -np.inf)))
+    windows = m.setting("candidates", patches(x, tables, m.setting("pool padding", -np.inf, x=x)))
     windows = open_nan.as_lowest(m, windows)
     places = [
         table.clip(0, size - 1) * math.prod(plane[axis + 1 :])
@@ -80,7 +80,7 @@ def _avg_pool(
     shifted = [table + pad for table, pad in zip(tables, pads, strict=True)]
     with_padding = [n + 2 * pad for n, pad in zip(plane, pads, strict=True)]
     padded = (~outside_of(shifted, with_padding)).sum(-1)
-    windows = patches(x, tables)
+    windows = patches(x, tables, m.setting("padding", 0.0, x=x, tables=tables))
     divisor = divisor_override or (padded if count_include_pad else inside)
     counts = {"inside": inside, "padded": padded, "kernel": windows.shape[-1]}
     divisor = m.setting("divisor", m.setting("pool divisor", divisor, **counts))

@@ -1,11 +1,12 @@
 """Sums, means, variances, norms and scans."""
 
 import math
+from dataclasses import replace
 
 from opgauge.numerics import sums
 from opgauge.numerics.functions import power
 from opgauge.numerics.selection import largest, truth_of
-from opgauge.numerics.value import Value
+from opgauge.numerics.value import Grid, Value
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
 from opgauge.reference.rows import Rows, axes_of
@@ -22,7 +23,10 @@ def total(m: Maths, x: Value, dim: Dims = None, keepdim: bool = False) -> Value:
 @formula("aten.mean")
 def mean(m: Maths, x: Value, dim: Dims = None, keepdim: bool = False) -> Value:
     rows = Rows(x, axes_of(x, dim))
-    return rows.reduced(m.mean(rows.value), keepdim)
+    y, terms = m.mean(rows.value), rows.value.shape[-1]
+    if x.grid and x.is_codes and terms:  # an integer kernel scales the sum of the codes down
+        y = replace(y, grid=Grid(x.grid.scale / terms, terms=terms))
+    return rows.reduced(y, keepdim)
 
 
 @formula("aten.prod")

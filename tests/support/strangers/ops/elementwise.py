@@ -78,6 +78,7 @@ OPS = {
     "aten.gelu.default": unary(gelu),
     "aten.relu.default": relu,
     "aten.clamp.default": plain(np.clip),
+    "aten.hardtanh.default": plain(np.clip),
     "aten.view.default": plain(np.reshape),
     "aten.permute.default": plain(np.transpose),
     "aten.embedding.default": embedding,

@@ -5,7 +5,9 @@ import numpy as np
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.helpers.windows import Slide, slides
 from opgauge.engines.tflite.graph import (
+    INT16,
     INT32,
+    INT64,
     Scaling,
     Value,
     constant,
@@ -80,7 +82,7 @@ def _no_bias(x: Value, weight: Value) -> Value:
     """LiteRT's convolutions must have a bias."""
     if isinstance(x.scaling, Scaling) and isinstance(weight.scaling, Scaling):
         of_sums = Scaling(x.scaling.scales * weight.scaling.scales, weight.scaling.zero_points)
-        return constant(np.zeros(weight.shape[0], INT32), of_sums)
+        return constant(np.zeros(weight.shape[0], INT64 if x.dtype == INT16 else INT32), of_sums)
     return constant(np.zeros(weight.shape[0], x.dtype))
 
 

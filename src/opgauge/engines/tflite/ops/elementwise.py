@@ -46,7 +46,9 @@ def _unary(kind: str, op: Operation, input: Value) -> Value:
 
 def _binary(kind: str, op: Operation, input: Value, other: Operand, alpha: float = 1) -> Value:
     if isinstance(other, Value) and alpha == 1:
-        return apply(kind, input, other, scaling=per_tensor(op.output.quantization))
+        # By default, an int16 sum whose scales are powers of two takes an older, narrower kernel.
+        options = {"potScaleInt16": False} if kind in ("ADD", "SUB") and input.scaling else {}
+        return apply(kind, input, other, scaling=per_tensor(op.output.quantization), **options)
     if isinstance(other, Value):
         other = mul(widened(other), alpha)
     else:
@@ -62,6 +64,12 @@ def _gelu(op: Operation, input: Value, approximate: str = "none") -> Value:
 def _clamp(input: Value, min: Operand | None = None, max: Operand | None = None) -> Value:
     y = input if min is None else apply("MAXIMUM", input, min)
     return y if max is None else apply("MINIMUM", y, max)
+
+
+def _hardtanh(op: Operation, input: Value, min_val: float, max_val: float) -> Value:
+    if (min_val, max_val) == (0, 6) and (input.scaling or input.dtype == F32):
+        return _unary("RELU6", op, input)
+    return _clamp(input, min_val, max_val)
 
 
 def _elu(input: Value, scale: float = 1, input_scale: float = 1) -> Value:
@@ -95,7 +103,7 @@ TRANSLATIONS = [
     ("gelu", _gelu),
     ("glu", _glu),
     ("hardswish", partial(_unary, "HARD_SWISH")),
-    ("hardtanh", lambda input, min_val, max_val: _clamp(input, min_val, max_val)),
+    ("hardtanh", _hardtanh),
     ("leaky_relu", lambda input, negative_slope: apply("LEAKY_RELU", input, alpha=negative_slope)),
     ("log10", _in_float32(lambda x: mul(apply("LOG", x), 1 / math.log(10)))),
     ("log2", _in_float32(lambda x: mul(apply("LOG", x), 1 / math.log(2)))),

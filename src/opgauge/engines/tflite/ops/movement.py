@@ -19,6 +19,7 @@ from opgauge.engines.tflite.graph import (
     integers,
     operator,
 )
+from opgauge.errors import Unsupported
 
 _MOST_JOINED = 10  # by one CONCATENATION of TFLite Micro
 
@@ -134,6 +135,14 @@ def _expand(op: Operation, input: Value, size: list[int]) -> Value:
     return operator("BROADCAST_TO", [input, integers(shape)], shape, input)
 
 
+def _pad(op: Operation, input: Value, pad: list[int], value: float = 0) -> Value:
+    """PAD fills with a real zero, also among codes."""
+    if value != 0 or min(pad, default=-1) < 0:
+        raise Unsupported("padding that is negative, or not with zeros")
+    ends = np.reshape([*pad, *[0] * (2 * input.ndim - len(pad))], (-1, 2))[::-1]
+    return operator("PAD", [input, integers(ends)], op.output.shape, input)
+
+
 def _to(op: Operation, input: Value) -> Value:
     return _computed(cast(input, INT32 if op.output.dtype == INT64 else op.output.dtype))
 
@@ -150,6 +159,7 @@ def _embedding(op: Operation, weight: Value, indices: Value) -> Value:
 TRANSLATIONS = [
     *((name, _view) for name in ("alias", "clone", "reshape", "squeeze", "unsqueeze", "view")),
     ("cat", joined),
+    ("constant_pad_nd", _pad),
     ("embedding", _embedding),
     ("expand", _expand),
     ("index_select", gathered),

@@ -9,7 +9,6 @@ import numpy as np
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.helpers.windows import Slide, average_divisors, require_plain_resize, slides
 from opgauge.engines.tflite.graph import (
-    INT8,
     Value,
     cast,
     constant,
@@ -28,7 +27,7 @@ from opgauge.engines.tflite.ops.windows import (
     padded,
 )
 from opgauge.errors import Unsupported
-from opgauge.package.dtypes import F32
+from opgauge.package.dtypes import F32, Array
 
 
 def _images(x: Value, rank: int) -> Value:
@@ -67,9 +66,24 @@ def _max_pool(
     if any(axis.dilation > 1 for axis in axes):
         raise Unsupported("MAX_POOL_2D has no dilation")
     x, same = _images(input, rank), is_same(axes)
-    x = x if same else padded(x, axes, -128 if x.dtype == INT8 else -math.inf)
+    x = x if same else padded(x, axes, np.iinfo(x.dtype).min if x.scaling else -math.inf)
     y = _pooled("MAX_POOL_2D", x, axes, SAME if same else VALID)
     return reshaped(channels_first(y), op.output.shape)
+
+
+def _padding_for(axes: list[Slide], divisors: Array) -> int | None:
+    """SAME divides by the elements inside the image. Zeros and VALID divide by the window."""
+    if is_same(axes) and np.all(divisors == average_divisors(axes, False)):
+        return SAME
+    return VALID if np.all(divisors == math.prod(axis.kernel for axis in axes)) else None
+
+
+def is_one_average(op: Operation) -> bool:
+    """Whether AVERAGE_POOL_2D divides as this `avg_pool2d` does, so that it can work on codes."""
+    kernel, stride, padding = (op.args[key] for key in ("kernel_size", "stride", "padding"))
+    axes = slides(op.args["input"].shape[-2:], kernel, stride, padding, [1], op.args["ceil_mode"])
+    divisors = average_divisors(axes, op.args["count_include_pad"], op.args["divisor_override"])
+    return _padding_for(axes, divisors) is not None
 
 
 def _avg_pool(
@@ -83,16 +97,13 @@ def _avg_pool(
     count_include_pad: bool,
     divisor_override: int | None = None,
 ) -> Value:
-    """SAME divides by the elements inside the image. Zeros and VALID divide by the window."""
     axes = _in_a_plane(
         slides(input.shape[-rank:], kernel_size, stride, padding, ceil_mode=ceil_mode)
     )
     wanted = average_divisors(axes, count_include_pad, divisor_override)
     x, window = _images(input, rank), axes[0].kernel * axes[1].kernel
-    if is_same(axes) and np.all(wanted == average_divisors(axes, False)):
-        y = _pooled("AVERAGE_POOL_2D", x, axes, SAME)
-    elif np.all(wanted == window):
-        y = _pooled("AVERAGE_POOL_2D", padded(x, axes), axes, VALID)
+    if (way := _padding_for(axes, wanted)) is not None:
+        y = _pooled("AVERAGE_POOL_2D", x if way == SAME else padded(x, axes), axes, way)
     else:
         means = _pooled("AVERAGE_POOL_2D", padded(widened(x), axes), axes, VALID)
         y = cast(mul(means, constant((window / wanted[..., None]).astype(F32))), x.dtype)

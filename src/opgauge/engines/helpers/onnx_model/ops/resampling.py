@@ -11,7 +11,7 @@ from opgauge.package import Node
 from opgauge.package.dtypes import F32
 
 
-def _window(t: Translator, node: Node, axes: int) -> dict[str, Any]:
+def window_of(t: Translator, node: Node, axes: int) -> dict[str, Any]:
     """The attributes that say where each window lies."""
     if "output_size" in node.args:
         before, after = (t.shape(v.name)[-axes:] for v in (node.args["self"], node.outputs[0]))
@@ -34,7 +34,7 @@ def _window(t: Translator, node: Node, axes: int) -> dict[str, Any]:
 
 def _pool_with_divisor(t: Translator, node: Node, axes: int) -> str:
     """AveragePool takes no divisor. Padded until every window is whole, its means are rescaled."""
-    x, window = node.args["self"], _window(t, node, axes)
+    x, window = node.args["self"], window_of(t, node, axes)
     sizes, strides, before = window["kernel_shape"], window["strides"], window["pads"][:axes]
     shape, result = t.shape(x.name), t.shape(node.outputs[0].name)
     reach = (np.array(result[-axes:]) - 1) * strides + sizes  # to the end of the last window
@@ -50,7 +50,7 @@ def _pool(kind: str, axes: int) -> Translation:
     def translate(t: Translator, node: Node) -> list[str]:
         if node.args.get("divisor_override") is not None:
             return [_pool_with_divisor(t, node, axes)]
-        x, attributes = node.args["self"], _window(t, node, axes)
+        x, attributes = node.args["self"], window_of(t, node, axes)
         if "count_include_pad" in node.args:
             attributes["count_include_pad"] = int(node.args["count_include_pad"])
         shape, batch = t.shape(x.name), np.array([0])
