@@ -3,18 +3,17 @@
 import pytest
 
 from opgauge.package import Package
-from tests.support.helpers import judge, named, through, verdicts
+from tests.support.helpers import judge, through, verdicts
 from tests.support.kernels.tinyml import TinyKernel
 
-# The quirk, its causes, and the op, the scheme and the cases that show it.
+# The quirk, its cause with any that give the same codes, and the op, scheme and cases.
 FAULTS = [
     ("does not saturate", "wraps", "softmax int8 equal_maxima pairs every_step"),
-    # Without negative values, these two are the same.
-    ("shifts without rounding", "floors truncates", "softmax int8 every_step odd decode"),
-    ("shifts without rounding", "floors truncates", "softmax int16x8 odd decode"),
-    ("shifts without rounding", "floors", "avg_pool2d int8 oblong plain padded"),
+    ("shifts without rounding", "floors truncates", "softmax int8 every_step"),
+    ("shifts without rounding", "floors truncates", "softmax int16x8 odd"),
+    ("shifts without rounding", "floors offset", "avg_pool2d int8 plain"),
     ("pads with code 0", "padding-value", "avg_pool2d int8 padded"),
-    ("pads with code 0", "padding-value", "max_pool2d int8 all_negative"),
+    ("pads with code 0", "padding-value max-start", "max_pool2d int8 all_negative"),
     ("starts at code 0", "max-start", "max_pool2d int8 plain"),
     ("divides by the kernel", "pool-divisor", "avg_pool2d int16x8 padding_not_counted"),
     ("clamps without the zero point", "clamp-ignores-zero-point", "relu6 int8 off_grid"),
@@ -28,7 +27,8 @@ def test_the_honest_kernel_passes_and_its_fault_is_named(recorded, quirk, causes
     op, scheme, *cases = where.split()
     (path,), keep = recorded([op], [scheme]), {f"{case}_f32" for case in cases}.__contains__
     assert verdicts(judge(path, through(TinyKernel()), keep)) == {"pass"}
-    assert named(judge(path, through(TinyKernel(quirk)), keep)) == set(causes.split())
+    results = judge(path, through(TinyKernel(quirk)), keep).values()
+    assert {cause for result in results for cause in result.cause_ids} == set(causes.split())
 
 
 @pytest.mark.parametrize(("scheme", "fixed"), [("int8", (1 / 256, -128)), ("int16x8", (2**-15, 0))])

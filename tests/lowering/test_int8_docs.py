@@ -52,7 +52,7 @@ def test_the_cnn_goes_from_pytorch_to_the_cortex_m(capsys, monkeypatch):
 def test_the_command_runs_both_engines(cli):
     need_compiler()
     need_cortex_m()
-    done = cli(*shlex.split(blocks("cortex-m.md", "sh")[1])[1:])
+    done = cli(*shlex.split(blocks("cortex-m.md", "sh")[-1])[1:])
     assert done.returncode == 0, done.stderr
     assert re.search(r"flash [\d,]+ B, RAM [\d,]+ B", done.stdout)
     assert re.search(r"constants [\d,]+ B, arena [\d,]+ B", done.stdout)
