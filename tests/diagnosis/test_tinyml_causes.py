@@ -10,7 +10,7 @@ from tests.support.kernels.tinyml import TinyKernel
 FAULTS = [
     ("does not saturate", "wraps", "softmax int8 equal_maxima pairs every_step"),
     ("shifts without rounding", "floors truncates", "softmax int8 every_step"),
-    ("shifts without rounding", "floors truncates", "softmax int16x8 odd"),
+    ("shifts without rounding", "floors truncates offset", "softmax int16x8 odd"),
     ("shifts without rounding", "floors offset", "avg_pool2d int8 plain"),
     ("pads with code 0", "padding-value", "avg_pool2d int8 padded"),
     ("pads with code 0", "padding-value max-start", "max_pool2d int8 all_negative"),

@@ -28,7 +28,7 @@ def unpack(k, weight):
 
 
 def dequantize_per_tensor(k, codes, scale, zero_point, *_):
-    grouped = _in_groups(codes, codes.shape[-1])
+    grouped = _in_groups(codes, codes.shape[-1] if codes.ndim else 1)
     decode = _weight if k.constant and codes.ndim > 1 else _activations
     return decode(k, grouped, np.asarray(scale, np.float32), zero_point).reshape(codes.shape)
 
