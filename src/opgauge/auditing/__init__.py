@@ -5,25 +5,29 @@ Each node is judged on the inputs that the engine really gave it, so no error pi
     model --tapping, one_by_one or a dump--> tensors --groups--> cases --judging--> results
     and then `fusion` for what taps switch off, and `effects` for what a finding does to the outputs
 
-`auditor.py` runs those steps for one engine. See docs/audit.md.
+`auditor.py` gets the tensors, and `ledger.py` puts the results together. See docs/audit.md.
 """
 
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from opgauge.arithmetics.files import Named
 from opgauge.auditing import saving, tapping
 from opgauge.auditing.auditor import Auditor
 from opgauge.auditing.inputs import Inputs
+from opgauge.auditing.ledger import Ledger
 from opgauge.auditing.selection import Selection
 from opgauge.auditing.tensor_files import read_tensors
 from opgauge.checking.checker import Checker, judging_versions
 from opgauge.checking.providers import DEFAULT_TIMEOUT, choose_providers
 from opgauge.checking.schedule import Progress
-from opgauge.errors import UsageError
+from opgauge.errors import Interrupted, UsageError
+from opgauge.judge.observation import INTERRUPTED
 from opgauge.models import read_model
 from opgauge.package.selection import StrPath
+from opgauge.package.spill import SpillFile
 from opgauge.record.selection import as_list
 from opgauge.results import Audit, Origin, Report, Result, Rule, Shard
 
@@ -70,20 +74,30 @@ def audit(
     read = read_model(Path(model))
     selection = Selection(read, methods, shard)
     given = Inputs(read, None if inputs is None else Path(inputs))
-    results, audits, descriptions = list[Result](), list[Audit](), {}
-    for provider in providers or [None]:
-        name = "tensors" if provider is None else provider.name
-        with Auditor(read, name, checker.arithmetic, selection, progress) as auditor:
-            if provider is None:
-                auditor.of_dump(read_tensors(Path(str(tensors)), read), given)
-            elif tapper := tapping.tapper_for(read, providers[provider], *settings):
-                auditor.with_taps(tapper, given)
-                descriptions[name] = tapper.engine.description
-            else:
-                auditor.one_by_one(provider, given)
-                descriptions[name] = provider.description
-            results += auditor.results(folder)
-            audits.append(auditor.summary())
+    results, audits, descriptions, was_interrupted = list[Result](), list[Audit](), {}, False
+    dump = {} if tensors is None else read_tensors(Path(tensors), read)
+    runs = {p: tapping.tapper_for(read, words, *settings) for p, words in providers.items()}
+    for provider, tapper in runs.items() or [(None, None)]:
+        ledger = Ledger(
+            read, provider.name if provider else "tensors", checker.arithmetic, selection
+        )
+        with closing(SpillFile(None)) as file:
+            auditor = Auditor(read, ledger, file, progress)
+            try:
+                if was_interrupted:
+                    raise KeyboardInterrupt
+                if tapper is not None:
+                    auditor.with_taps(tapper, given)
+                elif provider is not None:
+                    auditor.one_by_one(provider, given)
+                else:
+                    auditor.of_dump(dump, given)
+            except KeyboardInterrupt:  # what has been judged is kept
+                was_interrupted, ledger.unreached = True, INTERRUPTED
+            results += ledger.results(folder)
+        audits.append(ledger.summary())
+        if provider is not None:
+            descriptions[provider.name] = (tapper.engine if tapper else provider).description
     digest = f"{zlib.crc32(ascii([read.path.name, methods]).encode()):08x}"
     report = Report(
         tuple(results),
@@ -94,4 +108,6 @@ def audit(
         partial=shard is not None and shard[1] > 1,
         audits=tuple(audits),
     )
+    if was_interrupted:
+        raise Interrupted(checker.with_expectations(report))
     return checker.with_expectations(report)

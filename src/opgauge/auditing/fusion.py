@@ -3,22 +3,21 @@
 A tap keeps an engine from fusing the nodes around it. So if the outputs with and without taps
 differ in any bit, two searches look for the groups that it fuses:
 
-1. Tap only the tensors that survive its optimizer, and those between quantized ops. If the outputs
-   are now those of the untapped run, bit for bit, no fusion has been missed.
+1. Tap only the tensors that survive its optimizer, or else those between quantized ops. If the
+   outputs are now those of the untapped run, bit for bit, no fusion has been missed.
 2. Otherwise run overlapping stretches of the model untapped, and shrink each that changes.
 
-No tolerance decides anything here. Each group that is found is held to its own bound.
+Each group that is found is held to its own bound, and one that fails is shrunk while it fails.
 """
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Callable, Mapping, Sequence
 
 from opgauge.auditing.effects import change
 from opgauge.auditing.groups import Group, group_of, groups_of
 from opgauge.auditing.judging import Case
+from opgauge.auditing.ledger import Ledger
 from opgauge.auditing.store import Store
 from opgauge.auditing.tapping import Tapper
 from opgauge.judge.observation import NoOutputs
@@ -35,13 +34,16 @@ _NOISE = 2.0**-19  # a stretch that changes by less has only rounded otherwise, 
 
 
 class Fusions:
-    def __init__(self, model: Model, tapper: Tapper, file: SpillFile) -> None:
-        self._model, self._tapper, self._file = model, tapper, file
-        self._is_complete = False  # whether some run with taps gave the untapped outputs
-        self._gap = 0.0  # if not, how far the closest was from them
+    def __init__(self, model: Model, tapper: Tapper, file: SpillFile, ledger: Ledger) -> None:
+        self._model, self._tapper, self._file, self._ledger = model, tapper, file, ledger
+        self._verdicts: list[str] = []
+        self._gap = 0.0  # between the untapped outputs and those of the last run with taps
+        self._smallest: dict[
+            tuple[str, ...], list[int]
+        ] = {}  # by a group's ops, the part that fails
 
-    def cases(self, tapped: Store, untapped: Mapping[str, Array]) -> Iterator[Case]:
-        if self._compare(tapped, untapped):
+    def search(self, tapped: Store, untapped: Mapping[str, Array]) -> None:
+        if self._gives(untapped, tapped):
             return
         groups, tensors = self._hinted(tapped), tapped
         if any(len(group.nodes) > 1 for group in groups):
@@ -49,35 +51,38 @@ class Fusions:
             for group, failure in self._tapper.each(groups, tensors):
                 if failure is not None:
                     tensors.update({n: tapped[n] for n in group.outputs if n in tapped})
-                elif len(group.members) > 1 or _differs(group, tensors, tapped):
-                    yield Case(group, tensors, tensors)
-            if self._compare(tensors, untapped):
+                elif len(group.members) > 1:
+                    self._judge(Case(group, tensors, tensors), tapped)
+            if self._gives(untapped, tensors):
                 return
-        yield from self._searched(groups, tensors)
+        for smallest in self._changing(groups, tensors):
+            for case in self._cases(smallest, tensors):
+                self._judge(case, tapped)
 
-    def note(self, verdicts: Sequence[str]) -> str:
-        """`verdicts` are those on the groups that were judged."""
-        if self._is_complete and not verdicts:
+    def note(self) -> str:
+        if not self._gap and not self._verdicts:
             return "The taps do not change the model's outputs."
-        undecided = sum(verdict in UNDECIDED for verdict in verdicts)
-        text = f"The taps switch off fusions, so {plural(len(verdicts), 'group')} ran again as one"
-        text += f"; {undecided} of them could not be judged." if undecided else "."
-        if self._is_complete:
-            return f"{text} The outputs are then those without taps, bit for bit."
-        return f"{text} The outputs are then {self._gap:.1g} of their size from those without taps."
+        still = f"Untapped, the outputs move by {self._gap:.1g} of their size."
+        if not self._verdicts:
+            return f"{still} No fusion was found to judge."
+        undecided = sum(verdict in UNDECIDED for verdict in self._verdicts)
+        text = f"Taps switch off fusions, so {plural(len(self._verdicts), 'group')} also ran fused"
+        text += f"; {undecided} could not be judged." if undecided else "."
+        return f"{text} {still if self._gap else 'That gives the untapped outputs, bit for bit.'}"
 
-    def _compare(self, tensors: Mapping[str, Array], untapped: Mapping[str, Array]) -> bool:
-        pairs = [(name, y, tensors[name]) for name, y in untapped.items() if name in tensors]
-        self._gap = max((change(self._model, *pair) for pair in pairs), default=0.0)
-        self._is_complete = all(_same(ours, theirs) for _, ours, theirs in pairs)
-        return self._is_complete
+    def _gives(self, untapped: Mapping[str, Array], tensors: Mapping[str, Array]) -> bool:
+        self._gap = self._largest_change(untapped, tensors)
+        return not self._gap
+
+    def _largest_change(self, found: Mapping[str, Array], known: Mapping[str, Array]) -> float:
+        sizes = (change(self._model, n, y, known[n]) for n, y in found.items() if n in known)
+        return max(sizes, default=0.0)
 
     def _hinted(self, tapped: Store) -> list[Group]:
         model, survivors = self._model, self._tapper.survivors()
-        kept = set(tapped) - model.fixed - model.inside_integer_kernels()
-        kept = (kept if survivors is None else survivors & set(tapped)) | (
-            set(model.outputs) & set(tapped)
-        )
+        if survivors is None:
+            survivors = set(tapped) - model.fixed - model.inside_integer_kernels()
+        kept = survivors.union(model.outputs).intersection(tapped)
         for node in model.nodes:
             if hidden := [name for name in node.outputs if name in tapped and name not in kept]:
                 group = group_of(model, kept, node, ())
@@ -85,41 +90,60 @@ class Fusions:
                     kept.update(hidden)
         return groups_of(model, kept)
 
-    def _searched(self, groups: Sequence[Group], tensors: Store) -> Iterator[Case]:
+    def _changing(self, groups: Sequence[Group], tensors: Store) -> list[list[Group]]:
+        """The smallest sets of them that give other values when they run together."""
+
+        def size_of(some: Sequence[Group]) -> float:
+            return self._largest_change(self._run(some, tensors), tensors)
+
         starts = range(0, max(len(groups) - _STRETCH // 2, 1), _STRETCH // 2)
         stretches = [list(groups[start : start + _STRETCH]) for start in starts]
-        changes = [(self._change(stretch, tensors), stretch) for stretch in stretches]
-        changes.sort(key=lambda pair: -pair[0])
-        seen: set[Group] = set()
-        for size, stretch in changes[:_MOST_SHRUNK]:
-            if seen.intersection(stretch):  # it overlaps another, and may change only for that
-                stretch = [group for group in stretch if group not in seen]
-                size = self._change(stretch, tensors)
-            if size <= _NOISE:
-                continue
-            seen.update(smallest := self._shrunk(stretch, size, tensors))
-            if not isinstance(found := self._run(smallest, tensors), NoOutputs):
-                own = ChainMap[str, Array](Store(self._file, found), tensors)  # type: ignore[arg-type]
-                hidden = {name for group in smallest for name in group.outputs} - found.keys()
-                last = [group.nodes[-1] for group in smallest]
-                for group in groups_of(self._model, set(tensors) - hidden, last):
-                    yield Case(group, own, own)
+        found: list[list[Group]] = []
+        for stretch in sorted(stretches, key=size_of, reverse=True):
+            while len(found) < _MOST_SHRUNK:
+                # It may hold several, or overlap another stretch and change only for that.
+                stretch = [group for group in stretch if not any(group in own for own in found)]
+                if (size := size_of(stretch)) <= _NOISE:
+                    break
+                least = max(min(size, 1.0) / 8, _NOISE)
+                found.append(_shrunk(stretch, lambda some: size_of(some) >= least))  # noqa: B023
+                if len(stretches) >= _MOST_SHRUNK:
+                    break
+        return found
 
-    def _shrunk(self, groups: list[Group], size: float, tensors: Store) -> list[Group]:
-        """Leaves out ever shorter runs of them, for as long as a good part of the change stays."""
-        least, length = max(min(size, 1.0) / 8, _NOISE), len(groups)
-        while length > 1:
-            length, start = math.ceil(min(length, len(groups)) / 2), 0
-            while start < len(groups) and len(groups) > 1:
-                fewer = groups[:start] + groups[start + length :]
-                if fewer and self._change(fewer, tensors) >= least:
-                    groups = fewer
-                else:
-                    start += length
-        return groups
+    def _judge(self, case: Case, tapped: Store) -> None:
+        ledger, nodes = self._ledger, case.group.nodes
+        if not ledger.faulty.isdisjoint(nodes) or not ledger.selection.matches(case.group):
+            return
+        cases = [case]
+        if ledger.judge.is_outside(case):
+            parts, ops = groups_of(self._model, tapped, nodes), tuple(node.op for node in nodes)
 
-    def _run(self, groups: Sequence[Group], tensors: Store) -> dict[str, Array] | NoOutputs:
-        """With taps on only what the rest of the model needs."""
+            def failing(some: Sequence[Group]) -> list[Case]:
+                return list(filter(ledger.judge.is_outside, self._cases(some, tapped)))
+
+            known = [parts[n] for n in self._smallest.get(ops, ()) if n < len(parts)]
+            if not (found := failing(known)) and failing(parts):
+                smallest = _shrunk(parts, failing)
+                self._smallest[ops], found = list(map(parts.index, smallest)), failing(smallest)
+            cases = found or cases
+        for own in cases:
+            self._verdicts.append(verdict := ledger.enter_fused(own).verdict)
+            if verdict in ("fail", "differs"):
+                ledger.faulty.update(own.group.main)
+
+    def _cases(self, groups: Sequence[Group], tensors: Store) -> list[Case]:
+        """Those between the tensors that are left when the groups run together."""
+        if not (found := self._run(groups, tensors)):
+            return []
+        own = ChainMap[str, Array](Store(self._file, found), tensors)  # type: ignore[arg-type]
+        hidden = {name for group in groups for name in group.outputs} - found.keys()
+        known = {name for group in groups for name in (*group.inputs, *group.outputs)} - hidden
+        merged = groups_of(self._model, known, [group.nodes[-1] for group in groups])
+        return [Case(group, own, own) for group in merged]
+
+    def _run(self, groups: Sequence[Group], tensors: Store) -> dict[str, Array]:
+        """With taps on only what the rest of the model needs. Nothing, if the engine fails."""
         inside, model = {node for group in groups for node in group.nodes}, self._model
         wanted = [
             name
@@ -127,23 +151,19 @@ class Fusions:
             for name in group.outputs
             if name in model.outputs or not inside.issuperset(model.readers.get(name, ()))
         ]
-        return self._tapper.run(groups, tensors, wanted) if wanted else {}
-
-    def _change(self, groups: Sequence[Group], tensors: Store) -> float:
-        if isinstance(found := self._run(groups, tensors), NoOutputs):
-            return 0.0
-        sizes = (change(self._model, n, y, tensors[n]) for n, y in found.items() if n in tensors)
-        return max(sizes, default=0.0)
+        found = self._tapper.run(groups, tensors, wanted) if wanted else {}
+        return {} if isinstance(found, NoOutputs) else found
 
 
-def _same(ours: Array, theirs: Array) -> bool:
-    return ours.shape == theirs.shape and bool(
-        ((ours == theirs) | ((ours != ours) & (theirs != theirs))).all()
-    )
-
-
-def _differs(group: Group, tensors: Store, tapped: Store) -> bool:
-    """Whether one node gives other outputs on the same inputs, as with weights that are folded."""
-    names = [name for name in (*group.outputs, *group.inputs) if name in tapped]
-    same = (np.array_equal(tensors[name], tapped[name]) for name in names[len(group.outputs) :])
-    return all(same) and not all(_same(tensors[n], tapped[n]) for n in names[: len(group.outputs)])
+def _shrunk(groups: list[Group], still: Callable[[Sequence[Group]], object]) -> list[Group]:
+    """Leaves out ever shorter runs of them, for as long as `still` holds for the rest."""
+    length = len(groups)
+    while length > 1:
+        length, start = math.ceil(min(length, len(groups)) / 2), 0
+        while start < len(groups):
+            fewer = groups[:start] + groups[start + length :]
+            if fewer and still(fewer):
+                groups = fewer
+            else:
+                start += length
+    return groups

@@ -49,6 +49,10 @@ class Tapper:
         # ONNX Runtime computes most 16-bit ops in float32, and rounds only what it shows.
         self._part = reader.part if {F16, BF16}.isdisjoint(model.dtypes.values()) else 1
 
+    def tappable(self) -> set[str]:
+        """A constant by itself is no model that every engine takes."""
+        return self._model.tappable().difference(self._model.constants if self._part == 1 else ())
+
     def untapped(self, inputs: Mapping[str, Array]) -> dict[str, Array] | NoOutputs:
         """The outputs of the file itself, as any user gets them."""
         outputs = [name for name in self._model.outputs if name not in self._model.untappable]

@@ -34,6 +34,7 @@ _PURE_ATEN = re.compile(
     |linalg_vector_norm|norm|(std|var)_mean|addmv|mv|dot|bilinear|one_hot|unfold|im2col|col2im
     |swapaxes|numpy_T|mT|tile|broadcast_(to|tensors)|tensor_split|lift_fresh_copy|take_along_dim
     |_upsample_nearest_exact[123]d|grid_sampler|channel_shuffle|(reflection|replication)_pad[123]d
+    |_weight_norm(_interface)?
     |_safe_softmax|_native_multi_head_attention|_transformer_encoder_layer_fwd|rnn_(tanh|relu)""",
     re.VERBOSE,
 )
@@ -67,7 +68,19 @@ def _is_pure(namespace: str, name: str, op: Any) -> bool:
         return True
     # Some core ops give random numbers, or whatever the memory held.
     arbitrary = torch.Tag.nondeterministic_seeded in tags or "empty" in name or plain == "resize"
-    return not arbitrary and not _PURE_TAGS.isdisjoint(tags)
+    return not arbitrary and (not _PURE_TAGS.isdisjoint(tags) or _is_made_of_others(name, op))
+
+
+def _is_made_of_others(name: str, op: Any) -> bool:
+    """A public op from tensors to tensors, with no kernel of its own and no text such as a path."""
+    given, returned = (
+        [str(a.type) for a in side] for side in (op._schema.arguments, op._schema.returns)
+    )
+    is_plain = "Tensor" in "".join(given[:1]) and not any("str" in kind for kind in given)
+    is_plain &= bool(returned) and all("Tensor" in kind for kind in returned) and name[0] != "_"
+    return is_plain and op.has_kernel_for_dispatch_key(
+        torch._C.DispatchKey.CompositeImplicitAutograd
+    )
 
 
 @cache

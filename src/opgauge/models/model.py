@@ -173,6 +173,21 @@ class Model(ABC):
         raise NotImplementedError
 
 
+def in_order(nodes: Sequence[ModelNode]) -> list[ModelNode]:
+    """Each after those that it reads, and else as they were. Some tools add nodes at the end."""
+    producers = {name: node for node in nodes for name in node.outputs if name}
+    done: dict[ModelNode, None] = {}
+    started, waiting = set[ModelNode](), list(nodes[::-1])
+    while waiting:
+        if (node := waiting[-1]) in started:  # in a cycle too, which the model then refuses
+            done[waiting.pop()] = None
+        else:
+            started.add(node)
+            earlier = (producers[name] for name in node.inputs if name in producers)
+            waiting += (other for other in earlier if other not in started)
+    return list(done)
+
+
 def distinct(names: Iterable[str]) -> list[str]:
     """Formats don't ask for unique names, so a repeated one gets a number."""
     taken: dict[str, None] = {}

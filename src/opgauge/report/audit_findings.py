@@ -9,6 +9,8 @@ from typing import NamedTuple
 from opgauge.report.topics import headline
 from opgauge.results import UNDECIDED, WORST_FIRST, Audit, Report, Result
 
+# An engine's error goes on to names and sizes, which differ from layer to layer.
+_PARTICULARS = re.compile(r"""(?<=\s)\(?['"/].*|(?<=.{100}).+""")
 _FIGURES = re.compile(r"\d[\d,.]*")
 
 
@@ -16,7 +18,8 @@ def title_of(result: Result) -> str:
     """Its causes, or else what is wrong, in words that name no node."""
     fits = [result.causes] if result.causes else result.candidates
     named = (" with ".join(f"{finding.id} ({finding.kind})" for finding in fit) for fit in fits)
-    return " or ".join(named) or headline(result)
+    title = " or ".join(named) or headline(result)
+    return _PARTICULARS.sub("...", title, count=1) if result.verdict == "error" else title
 
 
 def kind_of(result: Result) -> tuple[str, str | None, str]:
@@ -38,7 +41,7 @@ def folded(results: Iterable[Result]) -> list[list[Result]]:
     """Each finding's results. Those that change the model's outputs most come first."""
     alike: dict[object, list[Result]] = {}
     for result in results:
-        if result.verdict not in ("pass", *UNDECIDED):
+        if result.verdict not in ("pass", *UNDECIDED) and not result.left_out:
             alike.setdefault((kind_of(result), result.known), []).append(result)
 
     def rank(own: list[Result]) -> tuple[bool, float, int]:
@@ -73,6 +76,8 @@ def coverage(results: Sequence[Result]) -> tuple[int, list[Gap]]:
             reason = result.message.partition("\n")[0]
             if result.verdict == "inconclusive":
                 reason = "its bound is too wide to tell right from wrong on this data"
+            elif result.verdict == "error" and not result.left_out:
+                reason = "the engine gave an error"
             gaps[result.op or "", reason] += len(rest)
             counted |= rest
     return len(judged), [Gap(*key, count) for key, count in gaps.most_common()]

@@ -36,7 +36,8 @@ def _audit(report: Report, audit: Audit, everything: bool) -> Iterator[Line]:
     results = audit_findings.results_of(report, audit)
     if len(report.audits) > 1:
         yield Line(f"{audit.file} on {audit.engine}", "bold")
-    if first := next((result for result in results if result.fails() and result.place), None):
+    faulty = (result for result in results if result.fails() and not result.left_out)
+    if (first := next(faulty, None)) and first.place:
         where = f"{_short(first)} ({first.op}, node {first.place:,} of {audit.nodes:,})"
         yield from (Line(f"First faulty node: {where}: {title_of(first)}", "bold red"), Line(""))
     findings = audit_findings.folded(results)

@@ -73,6 +73,8 @@ def clone(x: Tensor) -> Tensor:
 def cast(x: Tensor, dtype: DType) -> Tensor:
     if x.dtype == dtype:
         return x
+    if x.is_constant and x.dtype.kind == dtype.kind == "i":  # an end of a slice may be 2^63 - 1
+        return Tensor(x.array.astype(dtype))
     if x.is_constant and x.dtype not in SCALAR_TYPE_IDS:  # int4 or float8, which no graph holds
         return Tensor(x.array.astype(np.float32).astype(dtype))
     return call("aten._to_copy.default", dtype, self=x, dtype=dtype, **_STORAGE, memory_format=None)

@@ -13,7 +13,16 @@ from onnx import helper, numpy_helper
 from opgauge.engines.helpers.wrapped_model import wrapped
 from opgauge.errors import PackageError
 from opgauge.models import limits
-from opgauge.models.model import Input, LazyArrays, Model, ModelNode, Role, Translation, distinct
+from opgauge.models.model import (
+    Input,
+    LazyArrays,
+    Model,
+    ModelNode,
+    Role,
+    Translation,
+    distinct,
+    in_order,
+)
 from opgauge.models.onnx import tensors
 from opgauge.models.onnx.operator import Library, outer_names, subgraphs
 from opgauge.package import Method
@@ -105,6 +114,7 @@ def read(path: Path) -> OnnxModel:
         )
         for name, node in zip(names, graph.node, strict=True)
     ]
+    nodes = in_order(nodes)
     texts = (text for node in nodes for text in (node.name, node.op, *node.inputs, *node.outputs))
     if not all(isinstance(text, str) for text in texts):
         raise PackageError("it has names that are not UTF-8")

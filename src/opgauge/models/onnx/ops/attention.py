@@ -6,6 +6,7 @@ import numpy as np
 
 from opgauge.models import aten
 from opgauge.models.onnx.operator import CONTRIB, Op, first, translates
+from opgauge.models.onnx.ops.quantized import real
 from opgauge.models.tensor import BOOL, Tensor, call, constant
 
 
@@ -98,6 +99,15 @@ def projected_attention(op: Op, x: Tensor, weight: Tensor, *more: Any) -> list[T
     cache = [past and aten.select(past, 0, number) for number in (0, 1)]
     y, k, v = multi_head(op, q, k, v, None, padding, added, *cache)
     return [y, aten.stack([k, v], 0)] if any(op.outputs[1:]) else [y]
+
+
+@translates("QAttention", domains=[CONTRIB])
+def quantized_attention(
+    op: Op, x: Tensor, weight: Tensor, bias: Tensor, *more: Any
+) -> list[Tensor]:
+    x_scale, scale, padding, x_point, point, past = first(6, more)
+    x, weight = real(x, x_scale, x_point), real(weight, scale, point, -1)
+    return projected_attention(op, x, weight, bias, padding, past)
 
 
 def _rotated(x: Tensor, cos: Tensor, sin: Tensor, places: Tensor, interleaved: bool) -> Tensor:

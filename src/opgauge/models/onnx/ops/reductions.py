@@ -7,6 +7,7 @@ import numpy as np
 
 from opgauge.models import aten, indexing, windows
 from opgauge.models.onnx.operator import CONTRIB, Op, first, translates
+from opgauge.models.onnx.ops.quantized import real
 from opgauge.models.tensor import (
     BOOL,
     Tensor,
@@ -104,6 +105,13 @@ def embedded(op: Op, ids: Tensor, segments: Any, words: Tensor, *more: Any) -> l
     total = total if segments is None else total + aten.take(by_segment, 0, segments)
     lengths = mask and aten.reduce("sum", mask, [1], False)
     return [aten.layer_norm(total, -1, weight, bias, op.get("epsilon", 1e-12))[0], lengths, total]
+
+
+@translates("QEmbedLayerNormalization", domains=[CONTRIB])
+def quantized_embedded(op: Op, ids: Tensor, segments: Any, *more: Any) -> list[Any]:
+    parts = zip(more[:5], more[6:11], more[11:16], strict=True)
+    words, *others = (own[0] and real(*own) for own in parts)
+    return embedded(op, ids, segments, words, *others, more[5])
 
 
 @translates("BatchNormalization")

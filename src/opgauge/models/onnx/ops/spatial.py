@@ -13,6 +13,7 @@ from opgauge.models.resizing import Sources
 from opgauge.models.tensor import (
     Tensor,
     call,
+    require_modest,
 )
 from opgauge.models.windows import Axis
 from opgauge.package.dtypes import F32, is_float
@@ -88,7 +89,8 @@ def resize(op: Op, x: Tensor, *given: Tensor | None) -> Tensor:
     _, scales, sizes = first(3, [None, *given] if is_old else given)
     mode = "asymmetric" if is_old else op["coordinate_transformation_mode"]
     op.refuse(a_crop=mode == "tf_crop_and_resize")
-    op.refuse(integers_to_interpolate=op["mode"] != "nearest" and not is_float(x.dtype))
+    if op["mode"] != "nearest" and not is_float(x.dtype):
+        op.translation.only_roughly = "ONNX does not say how integers are interpolated"
     axes, y = op["axes"] or range(x.ndim), x if op["mode"] == "nearest" else aten.cast(x, F32)
     lengths = [x.shape[axis] for axis in axes]
     if sizes is not None and sizes.size:
@@ -142,4 +144,19 @@ def grid_sample(op: Op, x: Tensor, grid: Tensor) -> Tensor:
         interpolation_mode=mode,
         padding_mode=("zeros", "border", "reflection").index(op.get("padding_mode", "zeros")),
         align_corners=bool(op["align_corners"]),
+    )
+
+
+@translates("Col2Im")
+def columns_to_image(op: Op, x: Tensor, image: Tensor, block: Tensor) -> Tensor:
+    pads = op["pads"] or [0] * 4
+    op.refuse(other_than_two_spatial_axes=image.size != 2, uneven_padding=pads[:2] != pads[2:])
+    require_modest([x.size, *image.ints()])
+    steps = {
+        "dilation": op["dilations"] or [1, 1],
+        "padding": pads[:2],
+        "stride": op["strides"] or [1, 1],
+    }
+    return call(
+        "aten.col2im.default", self=x, output_size=image.ints(), kernel_size=block.ints(), **steps
     )
