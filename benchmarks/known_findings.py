@@ -58,6 +58,9 @@ BUGS = {
     "openvino/fused-sqrt": ["rms_norm_float two_axes_bf16"],
     "openvino/bf16-rounding": ["* *_bf16"],
     "mlx/exp-overflow": _EXP_OVERFLOW,
+    "ggml/transposed-batch": ["conv_transpose2d_float batched_*", "conv_transpose2d_float gaps_*"],
+    "ggml/greatest": ["max_pool2d_float infinities_*"],
+    "ggml/empty-row": ["sdpa_float empty_rows_*"],
 }
 
 _TIES = "reciprocal divides zero-point-order ties-away ties-up"
@@ -120,6 +123,14 @@ CAUSES = {
         "sdpa_float": "attention-mask attention-scale masked-row",
         "exp_float dequantize_*": "special-values",
         _MAXIMA: "max-start special-values",
+    },
+    "ggml": {
+        "linear_gguf_* linear_mxfp4 linear_nvfp4": "activations-quantized",
+        "linear_w16a32": "narrow-operands",
+        "gelu_float": "narrow-operands narrow-output",
+        "conv_transpose2d_float": "unwritten",
+        "max_pool2d_float": "max-start",
+        "sdpa_float": "attention-mask",
     },
     "mlx": {
         "linear_int* conv*_float": "narrow-output",

@@ -28,6 +28,7 @@ round = { scales = "F16,  then bf16 toward zero", weights = ["none", "e8m12"] }
 flush = "none"
 activation_quantizer = { symmetric = true, block = 32, divisor = 127.5 }
 accuracy.exp = 3
+lookup.silu = { below = 8 }
 accuracy.tanh = { absolute = 1e-5 }
 
 [rule.accumulator]

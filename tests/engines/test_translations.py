@@ -66,6 +66,8 @@ def odd_cases():
 def meets_a_known_bug(words, made):
     if words == "tflite-micro":  # tflite-micro/first-scale
         return made.scheme == "int8wo" or made.op == "dequantize_per_token"
+    if words == "ggml":  # ggml/transposed-batch
+        return made.op == "conv_transpose2d" and len(made.inputs[0]) > 1
     groups = made.method.graph.nodes[-1].args.get("groups", 1)
     return words == "ncnn" and groups > 1 and made.method.name.endswith("bf16")  # ncnn/bf16-groups
 
@@ -78,6 +80,7 @@ def meets_a_known_bug(words, made):
         ("tflite-micro", 210),
         ("ncnn", 300),
         (MLX, 300),
+        ("ggml", 400),
     ],
 )
 def test_odd_shapes_and_attributes_are_computed_or_declined(words, least):
@@ -113,12 +116,21 @@ def aten_cases():
 
 @pytest.mark.parametrize(
     ("name", "least"),
-    [("litert", 70), ("tflite-micro", 65), ("ncnn", 85), (OPENVINO, 170), (MLX, 170)],
+    [
+        ("litert", 70),
+        ("tflite-micro", 65),
+        ("ncnn", 85),
+        (OPENVINO, 170),
+        (MLX, 170),
+        ("ggml", 120),
+    ],
 )
 def test_any_aten_op_is_computed_as_by_torch_or_declined(name, least):
     outcomes = Counter()
     for label, traced, inputs in aten_cases():
         if (name, label) == ("ncnn", "pow_3"):  # ncnn/negative-base
+            continue
+        if (name, label) == ("ggml", "conv_transpose2d"):  # ggml/transposed-batch
             continue
         if name == OPENVINO and label in ("cast_through_bfloat16", "avg_pool2d_ceil"):
             continue  # the plugin does not round there as torch does, and has another divisor

@@ -1,16 +1,18 @@
 """From what an arithmetic states about a node to edits at its sites."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opgauge.arithmetics import integer_edits, rounding_edits, sum_edits
-from opgauge.arithmetics.roundings import EITHER_WAY, LOOSELY
-from opgauge.arithmetics.statements import Accuracy
+from opgauge.arithmetics.roundings import EITHER_WAY, LOOSELY, format_of
+from opgauge.arithmetics.statements import Accuracy, Lookup
 from opgauge.numerics.formats import F32
-from opgauge.numerics.functions import Function
+from opgauge.numerics.functions import FUNCTIONS, Function, apply
+from opgauge.numerics.selection import less, where
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
 from opgauge.reference.planning import Step
@@ -38,7 +40,7 @@ def standing(stated: Mapping[str, Any], step: Step) -> Standing:
     if step.is_quantization:  # codes are neither rounded to a float format nor flushed
         return Standing(tuple(first), tuple(rounding_edits.of_scales(stated)), either_way)
     predicted_sums, loose_sums = sum_edits.of(stated, step)
-    first += [*_functions(stated), *predicted_sums]
+    first += [*_functions(stated), *_lookups(stated), *predicted_sums]
     last = [*loose_sums, *_outputs(stated), *rounding_edits.of(stated, step)]
     return Standing(tuple(first), tuple(last), either_way)
 
@@ -87,6 +89,27 @@ def _within(accuracy: Accuracy, function: Function, site: Site) -> Function:
             absolute=lambda x: absolute(x) + (own(x) if callable(own) else own)
         )
     return function._replace(relative=0.0, absolute=absolute)
+
+
+def _lookups(stated: Mapping[str, Any]) -> Iterator[Edit]:
+    for key, lookup in stated.items():
+        table, _, name = key.partition(".")
+        if table == "lookup" and lookup is not None:
+            change = partial(_looked_up, lookup)
+            yield Edit(f"takes {name} from {lookup!r}", f"function {name}", change)
+
+
+def _looked_up(lookup: Lookup, function: Function, site: Site) -> Function:
+    form = format_of(lookup.format, site.scope.format)
+
+    def steps(x: Value) -> Value:
+        entries = apply(function, x.rounded(form)).rounded(form)
+        if lookup.below is not None:
+            inside = less(apply(FUNCTIONS["abs"], x), lookup.below)
+            entries = where(inside, entries, apply(function, x))
+        return replace(entries, pending=True)
+
+    return function._replace(steps=steps)
 
 
 def _outputs(stated: Mapping[str, Any]) -> Iterator[Edit]:

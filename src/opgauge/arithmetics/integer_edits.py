@@ -99,13 +99,19 @@ def _dynamic(how: ActivationQuantizer, old: Quantizer, site: Site) -> Quantizer:
     top = 2 ** (how.bits - 1) - 1
     reaches_lowest = not how.symmetric or (how.divisor or top) > top
     blocks: dict[int | str, int | None] = {"token": None, "tensor": 0, "group": site["group_size"]}
+    scale, products = (
+        F64 if name == "f32" else format_of(name, site.scope.format)
+        for name in (how.scale, how.scale_products)
+    )
     return replace(
         old,
         limits=(-top - reaches_lowest, top),
         symmetric=how.symmetric,
         levels=how.divisor and 2 * how.divisor,
         block=blocks[how.block] if isinstance(how.block, str) else how.block,
-        stored_scale=F64 if how.scale == "f32" else format_of(how.scale, site.scope.format),
+        stored_scale=scale,
+        sums=None if how.sums == NONE else how.sums,
+        scale_products=products,
         rounding=MODES[how.rounding],
         zero_point_rounding=MODES[how.rounding],
         exact_ties=old.exact_ties and how.rounding != NEAREST,

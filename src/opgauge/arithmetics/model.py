@@ -18,7 +18,8 @@ from opgauge.arithmetics.facts import SIZES, Facts
 from opgauge.arithmetics.statements import KEYS
 from opgauge.package.dtypes import Array
 
-_TABLES = {"round": "place", "accuracy": "function"}  # whose keys are statements of their own
+# Whose keys are statements of their own.
+_TABLES = {"round": "place", "accuracy": "function", "lookup": "function"}
 _PLAIN = [key for key in KEYS if "." not in key]
 _GROUP_KEYS = {f"round.{g}": [f"round.{p}" for p in own] for g, own in places.GROUPS.items()}
 RULE_KEYS = (*conditions.READERS, *_TABLES, *_PLAIN, "optional", "note")

@@ -18,6 +18,7 @@ PLACES = {
     "activations": Place("activations", (Kind.LEFT,)),
     "weights": Place("weights", (Kind.RIGHT,)),
     "scales": Place("stored scales", ("weight scales", "given scales")),
+    "minimums": Place("the minimums of groups", ("weight minimums",)),
     "unsigned_products": Place("each unsigned code times its scale", ("unsigned products",)),
     "bias_scales": Place("the scales of a bias", ("bias scales",)),
     "bias": Place("the bias", (Kind.BIAS, "norm bias")),

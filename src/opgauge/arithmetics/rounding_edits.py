@@ -16,7 +16,7 @@ from opgauge.numerics.value import Value
 from opgauge.reference.planning import Step
 from opgauge.reference.sites import Edit, Kind, Site
 
-_SCALES = ("scales", "bias_scales")
+_SCALES = ("scales", "bias_scales", "minimums")
 
 
 @dataclass(frozen=True)

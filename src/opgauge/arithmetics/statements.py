@@ -14,6 +14,7 @@ _one_result = partial(mode_name, known=tuple(MODES))
 # Only rounding to nearest makes codes. Any other way is off by half a code on average: a fault.
 _to_codes = partial(mode_name, known=(NEAREST, "ties away", "ties up"))
 _LONGEST = 1 << 16
+_SUMMANDS = {"codes": "the codes", "inputs": "the inputs", "either": "the codes or the inputs"}
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,15 @@ class ActivationQuantizer:
     divisor: float | None = entry(None, number(7, 32768))  # of max|x|; by default the top code
     scale: str = entry("f32", format_name)  # what the scale is stored in
     rounding: str = entry(NEAREST, _to_codes)
+    sums: str = entry(NONE, entries.word("kind of sum", (NONE, *_SUMMANDS)))  # stored as the scale
+    scale_products: str = entry("f32", format_name)  # of the two sides' scales, and minimum by sum
 
     def __post_init__(self) -> None:
         top = 2 ** (self.bits - 1) - 1
         if self.divisor is not None and not (self.symmetric and top <= self.divisor <= top + 1):
             raise Slip(f"a divisor needs symmetric = true, and is {top} to {top + 1}", "divisor")
+        if self.scale_products != "f32" and self.sums == NONE:
+            raise Slip('scale_products needs sums = "codes" or "inputs"', "scale_products")
 
     def __str__(self) -> str:
         way = "symmetrically" if self.symmetric else "asymmetrically"
@@ -81,6 +86,9 @@ class ActivationQuantizer:
         scope = f"in blocks of {self.block}" if type(self.block) is int else f"per {self.block}"
         more = [f"with {self.scale} scales"] if self.scale != "f32" else []
         more += [self.rounding] if self.rounding != NEAREST else []
+        more += [f"with sums of {_SUMMANDS[self.sums]}"] if self.sums != NONE else []
+        products = self.scale_products
+        more += [f"scales multiplied in {products}"] if products != "f32" else []
         return ", ".join([f"quantized to {self.bits} bits {way}", scope, *more])
 
 
@@ -122,6 +130,18 @@ class Accuracy:
 
         absolute = linear(self.absolute, self.absolute_per_x)
         return f"{linear(self.ulps, self.ulps_per_x)} ulps" + f" or {absolute}" * bool(absolute)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A table of a function, with an entry for each number of a narrow format."""
+
+    format: str = entry("f16", format_name)  # of the argument and of the entry
+    below: float | None = entry(None, number(1, 65504))  # a larger magnitude goes past the table
+
+    def __str__(self) -> str:
+        reach = f" below {self.below:g}" if self.below else ""
+        return f"from a table in {self.format}{reach}"
 
 
 class Key(NamedTuple):
@@ -205,6 +225,7 @@ KEYS: dict[str, Key] = {
     "row_accumulator": _table(Accumulator, _SUMS, "sums of rows", "in float32"),
     "winograd": _plain(flag, lambda on: "Winograd's convolution" if on else "direct convolution"),
     **{f"accuracy.{name}": _accuracy(name) for name in ("outputs", *INEXACT)},
+    **{f"lookup.{name}": _table(Lookup, _SUMS, name, "is computed") for name in INEXACT},
     "quantize": _table(Quantize, '{ rounding = "ties away" }', "quantize", "is as recorded"),
     "scale_floor": _plain(number(0, 1e-2), "dynamic scales floored at {:.3g}".format),
     "floor_keeps_zero_point": _plain(

@@ -26,6 +26,8 @@ _BUILT_IN = {
     "cortex-m": _Known(
         "opgauge.engines.cortex_m:CortexMEngine", "the same C on a Cortex-M4, under QEMU"
     ),
+    # It asks for its extra by itself, and only if no other build of the library is named.
+    "ggml": _Known("opgauge.engines.ggml.engine:GgmlEngine", "ggml, the library of llama.cpp"),
     "int8": _Known("opgauge.engines.int8:Int8Engine", "opgauge's int8 lowering, in PyTorch"),
     "litert": _Known(
         "opgauge.engines.tflite.litert:LiteRtEngine",

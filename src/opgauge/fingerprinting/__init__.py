@@ -45,7 +45,7 @@ def fingerprint(
     """
     if (engine is None) == (command is None) or not isinstance(engine, str | None):
         raise UsageError("give either one engine or a command")
-    subjects = select(ops, schemes, dtypes)
+    subjects = select(ops, schemes or list(drafts.schemes()), dtypes)
     options = engine_options or {}
     (provider,) = choose_providers(engine or (), None, command, options, timeout, verbose)
     with drafts.Runner(provider) as runner:
@@ -55,7 +55,10 @@ def fingerprint(
 def select(
     ops: Sequence[str] | None, schemes: Sequence[str] | None, dtypes: Sequence[str] | None
 ) -> list[Subject]:
-    """Linears come first, since what they show helps with the others."""
+    """Linears come first, since what they show helps with the others.
+
+    Without `schemes`, it leaves out the many that differ only in how a weight is stored.
+    """
     known = sorted(families(), key=lambda op: (op != "linear", op))
     usual = [name for name, scheme in drafts.schemes().items() if not scheme.shortlisted]
     names = choose("op", ops, known), choose("scheme", schemes or usual, list(drafts.schemes()))

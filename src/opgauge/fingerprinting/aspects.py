@@ -61,6 +61,7 @@ def quantizers(replacing: bool) -> list[Aspect]:
         [*kinds, *[{name: "none"}] * replacing],
         details,
         [table(name, scale=form) for form in ("f16", "bf16")],
+        [table(name, scale="f16", sums=kind) for kind in ("codes", "inputs")],
         [table(name, rounding=mode) for mode in ("ties away", "ties up")],
     ]
 
@@ -75,6 +76,11 @@ def rare_quantizers() -> list[Aspect]:
             for kind in ({}, {"symmetric": True})
         ],
     ]
+
+
+def lookups(function: str) -> Aspect:
+    """Tables over f16: as far as ggml's goes, and for all of it."""
+    return [table(f"lookup.{function}", format="f16", **reach) for reach in ({"below": 10}, {})]
 
 
 def sums_in_turn(name: str, dtype: str, by_taps: bool = False) -> list[Aspect]:

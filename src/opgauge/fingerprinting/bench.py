@@ -19,7 +19,7 @@ _TIMED_BATCH, _FEW_SUBJECTS, _MOST_HANGS = 5, 12, 3
 
 class Bench:
     def __init__(self, runner: Runner, subjects: int) -> None:
-        self._runner, self._has_many = runner, subjects > _FEW_SUBJECTS
+        self._runner, self.has_many = runner, subjects > _FEW_SUBJECTS
         # A program takes long to start, and then little for each method.
         self.is_program = not isinstance(runner.provider, IsolatedEngine)
         self._hangs = 0
@@ -35,7 +35,7 @@ class Bench:
     @property
     def is_slow(self) -> bool:
         """Whether all the probes would take minutes."""
-        return self._has_many and median(self._seconds or [0]) > _SLOW_SECONDS
+        return self.has_many and median(self._seconds or [0]) > _SLOW_SECONDS
 
     @property
     def given_up(self) -> NotRun | None:

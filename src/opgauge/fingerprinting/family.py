@@ -29,7 +29,8 @@ class Subject(NamedTuple):
 
     def quantizes(self, way: Way) -> bool:
         """Whether activations get their scales at run time."""
-        return self.scheme.startswith("8da") or bool(way.under("activation_quantizer"))
+        is_dynamic = self.scheme.startswith("8da") or self.scheme == "onnx_dynamic"
+        return is_dynamic or bool(way.under("activation_quantizer"))
 
     def draft(self, calls: Sequence[Sequence[Array]], *constants: Any, **attributes: Any) -> Draft:
         """`calls` has the leading operands of each call, which are the method's inputs."""

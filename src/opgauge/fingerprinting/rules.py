@@ -26,7 +26,7 @@ class Group(NamedTuple):
 
 def grouped(subjects: Iterable[Subject]) -> list[Group]:
     """Few groups that hold all of them. They hold no others, but for those that don't exist."""
-    subjects = list(dict.fromkeys(subjects))
+    subjects = dict.fromkeys(subjects)
     groups: list[Group] = []
 
     def is_fine(group: Group) -> bool:

@@ -18,6 +18,7 @@ from opgauge.fingerprinting.questions import questions
 from opgauge.fingerprinting.result import Doubt, Trait
 from opgauge.fingerprinting.rules import rules_of
 from opgauge.fingerprinting.ways import PLAIN, Way
+from opgauge.fingerprinting.weights import takes_floats
 from opgauge.judge.observation import NoOutputs
 
 _MOST_QUESTIONS, _CONFIRMATIONS = 32, 3
@@ -60,6 +61,11 @@ class Study:
     def _run_survey(self) -> None:
         """An engine that is slow to build a method gets all of it only once in each family."""
         bench, first = self._bench, self._survey[:_FIRST_SHAPES]
+        if bench.has_many and takes_floats(self.subject) and not bench.given_up:
+            self._ask(first)  # of dozens of weight formats, the plain and the declined get no more
+            if all(probe.holds(PLAIN) for probe in self.evidence.probes):
+                self._is_brief = True
+                return
         if not self.evidence.probes and not bench.given_up:
             if not (bench.is_slow or self.doubts):  # it declined, and may take only some shapes
                 self._ask(self._survey)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opgauge.numerics import block_sums
 from opgauge.numerics.dynamic import SCALE_ERROR, Activations
 from opgauge.numerics.formats import Format
 from opgauge.numerics.leaning import SHORT, Likeness, leaning_steps
@@ -28,6 +29,7 @@ class Weights:
     offset: float = 0  # the most by which a stored, unsigned code exceeds its value
     minimums: Array | None = None  # as `scales`: what each group adds to its scaled codes
     full_group: int | None = None  # the size of a group, where the last may be smaller
+    lowest: Any = 0.0  # a number, or as `scales`: which of `codes` is stored as an unsigned 0
 
     @property
     def group_size(self) -> int:
@@ -63,7 +65,9 @@ class Weights:
         parts = self.codes, self.scales, self.minimums
         codes, scales, minimums = (None if a is None else rearrange(a) for a in parts)
         value = self.value.map(rearrange)
-        return replace(self, value=value, codes=codes, scales=scales, minimums=minimums)
+        lowest = rearrange(self.lowest) if np.ndim(self.lowest) else self.lowest
+        moved = replace(self, value=value, codes=codes, scales=scales)
+        return replace(moved, minimums=minimums, lowest=lowest)
 
     def as_values(self) -> Value:
         """Each by itself. A kernel may scale the stored code and its offset, and then subtract."""
@@ -124,10 +128,16 @@ def dot(terms: Terms) -> Value:
     x, w, bias = terms.left.value, terms.right, terms.bias
     products, dtype = times(x.center, w.value.center), promoted(x, w.value)
     center = products if bias is None else products + bias.center
+    of_sums: Any = None
+    if terms.left.sums is not None:
+        shift, of_sums = block_sums.correction(terms)
+        center = center + shift
     if x.rough or w.value.rough:
         return Value(center, dtype, pending=x.is_float, rough=True)
 
     sizes, slack = np.abs(x.center), np.zeros_like(center)
+    if of_sums is not None:
+        slack += of_sums
     if not w.value.exact:
         slack += times(sizes, np.broadcast_to(w.value.margin, w.magnitudes.shape))
     if not x.exact:

@@ -6,7 +6,7 @@ but changes only the dequantized values that are clamped, which three bounds cou
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,14 @@ WAYS = (
 )
 
 
+class BlockSums(NamedTuple):
+    """The sums that a quantizer stores beside its scales. `block_sums` has what comes of them."""
+
+    summands: tuple[Value, ...]  # as the activations; a sum adds up any one of these
+    stored_as: Format
+    products: Format  # of a block's scale or sum and the weights' scale or minimum
+
+
 @dataclass(eq=False)
 class Activations:
     """The left-hand operand of a dot product, and the integers behind it if it is quantized."""
@@ -48,6 +56,7 @@ class Activations:
     scale_error: float = 0.0  # relative; zero for scales that were rounded to 16 bits
     zero_point_doubt: Any = 0.0  # by how much a zero point that lies on a tie could differ
     zero_rows: Any = False  # those of the input that have no range to take a scale from
+    sums: BlockSums | None = None
 
     @classmethod
     def of(cls, x: Value) -> "Activations":
@@ -107,11 +116,19 @@ def quantize_rows(x: Value, quantizer: Quantizer, whole: Value) -> Activations:
     parts = _quantize_blocks(blocks, low, high, quantizer)
     center, slack, codes, zero_points, scales, doubt = map(join, parts)
     value = Value(center, x.dtype, slack, rough=x.rough)
+    sums = None
+    if quantizer.sums is not None:
+        # The sum of the codes is scaled before that scale is rounded.
+        chosen = join(_scale(low, high, quantizer))
+        moves = np.where(scales > 0, slack * (chosen / scales), chosen)
+        of_codes = Value((codes - zero_points) * chosen, x.dtype, moves, rough=x.rough)
+        kinds = {"codes": (of_codes,), "inputs": (x.held(),), "either": (x.held(), of_codes)}
+        sums = BlockSums(kinds[quantizer.sums], quantizer.stored_scale, quantizer.scale_products)
     if x.rough:
-        return Activations(value, codes, zero_points, scales)
+        return Activations(value, codes, zero_points, scales, sums=sums)
     error = SCALE_ERROR if quantizer.scale_format is F64 else 0.0
     zero_rows = ~x.center.any(-1, keepdims=True)
-    return Activations(value, codes, zero_points, scales, error, doubt, zero_rows)
+    return Activations(value, codes, zero_points, scales, error, doubt, zero_rows, sums)
 
 
 def _range(lows: Array, highs: Array, q: Quantizer) -> tuple[Array, Array]:
@@ -172,6 +189,11 @@ def _quantize_blocks(x: Value, low: Array, high: Array, q: Quantizer) -> tuple[A
             slack = np.maximum(slack, np.abs(q.centered(q.codes(corner, point), point) - centered))
         slack *= stored + drift
         slack = slack if x.exact else slack + np.abs(centered) * drift
+    if q.stored_scale is not F64:  # a scale that is close to a tie may be stored as either side
+        reach = drift + SCALE_ERROR * scale * ~is_power_of_two(scale)
+        below, above = (q.stored_scale.round(scale + side * reach) for side in (-1, 1))
+        if (below != above).any():
+            slack = slack + np.abs(centered) * np.where(below != above, above - below, 0.0)
     return centered * stored, slack, codes, zero_point, stored, highest - lowest
 
 

@@ -70,6 +70,9 @@ class Quantizer:
     block: int | None = None  # elements that share a scale; None: a token; 0: a whole tensor
     exact_ties: bool = True  # whether a tie that no rounding error blurs must follow `rounding`
     stored_scale: Format = F64  # what the scale is rounded to after it has made the codes
+    # See block_sums.py. A sum is stored as the scale is, and adds up "codes", "inputs" or "either".
+    sums: str | None = None
+    scale_products: Format = F64
 
     @property
     def steps_in_range(self) -> float:

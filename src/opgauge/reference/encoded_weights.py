@@ -54,7 +54,9 @@ def decoded(m: Maths, stored: EncodedWeight, rows: Rows, may_round: bool) -> Wei
     if way == ROUNDED:
         value = _through_float32(value).rounded(m.scope.format)
     by_call = None if groups.minimums is None else groups.minimums[None]
-    return Weights(value, out_of_groups(codes, k)[None], groups.scales[None], offset, by_call, size)
+    lowest = lowest if groups.zero_points is None else -groups.zero_points[None]
+    codes = out_of_groups(codes, k)[None]
+    return Weights(value, codes, groups.scales[None], offset, by_call, size, lowest)
 
 
 def _groups(m: Maths, weight: EncodedWeight, rows: Rows) -> Groups:
@@ -68,6 +70,8 @@ def _groups(m: Maths, weight: EncodedWeight, rows: Rows) -> Groups:
     if Role.SCALE in weight.format.roles:
         scales = m.site("weight scales", groups.scales, Kind.SCALES)
         groups = groups._replace(scales=scales.astype(np.float64))
+    if groups.minimums is not None:
+        groups = groups._replace(minimums=m.setting("weight minimums", groups.minimums))
     return groups.of_rows(rows)
 
 

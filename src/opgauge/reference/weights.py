@@ -102,7 +102,8 @@ def _decoded(m: Maths, weight: PackedWeight, rows: Array | slice, rounds: bool) 
     values = m.setting("decoding", values, codes=codes, scales=scales[..., None], offset=offset)
     shape = len(scales), weight.shape[1]
     value = replace(m.tensor(values.reshape(shape)), pending=False)
-    return Weights(value, codes.reshape(1, *shape), scales[None], offset)
+    least = weight.quant_min - (zero_points[None, ..., 0] if zero_points.ndim else 0.0)
+    return Weights(value, codes.reshape(1, *shape), scales[None], offset, lowest=least)
 
 
 def _codes(weight: PackedWeight, rows: Array | slice) -> Array:

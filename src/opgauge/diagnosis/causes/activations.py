@@ -33,11 +33,17 @@ _MAPPINGS: dict[str, dict[str, Any]] = {
     "symmetrically to ±63": {"symmetric": True, "limits": (-63, 63)},
 }
 _ASYMMETRIC, _SYMMETRIC, _HALF_RANGE, _BY_128, _F16_SCALES, *_SEVEN_BITS = _MAPPINGS
+# ggml's Q8_1, on its CPU and in CUDA.
+_WITH_SUMS = {
+    f"{_F16_SCALES} and sums of the {kind}": _MAPPINGS[_F16_SCALES] | {"sums": kind}
+    for kind in ("codes", "inputs")
+}
+_MAPPINGS |= _WITH_SUMS
 _BLOCKS = [
     *((way, size) for size in (_GROUP, 32, 16, 64, 128, 256) for way in (_SYMMETRIC, _ASYMMETRIC)),
     (_HALF_RANGE, _GROUP),
     (_HALF_RANGE, 32),
-    (_F16_SCALES, 32),
+    *((mapping, 32) for mapping in (_F16_SCALES, *_WITH_SUMS)),
 ]
 _TOKENS = [(mapping, None) for mapping in (_SYMMETRIC, _HALF_RANGE, _BY_128)]
 _TENSORS = [(_ASYMMETRIC, _TENSOR), (_SYMMETRIC, _TENSOR)]
@@ -76,7 +82,8 @@ def _offered(clues: Clues, at: str, choices: list[Any]) -> Iterator[Edit]:
             continue
         for site in sites[:1]:
             k, size = site["x"].shape[-1], site["group_size"] if block == _GROUP else block
-            if block is None or (site["x"].center[0].size > k if block == _TENSOR else size < k):
+            is_apart = site["x"].center[0].size > k if block == _TENSOR else (size or 0) < k
+            if is_apart or "stored_scale" in _MAPPINGS[mapping]:  # which no token has
                 yield _quantizing(at, mapping, block)
 
 

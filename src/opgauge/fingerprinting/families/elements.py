@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opgauge.drafts import Draft
+from opgauge.drafts import Draft, schemes
 from opgauge.drafts.ops.plain import FUNCTIONS
 from opgauge.fingerprinting import aspects
 from opgauge.fingerprinting.aspects import RARE_CASTS, SCALE_CASTS, each_rounding, rounding
@@ -77,7 +77,8 @@ class Function(_Elements):
         if subject.op not in ("gelu", "silu", "sigmoid"):
             return tiers
         steps = rounding("function_steps", casts=aspects.steps(subject.dtype))
-        return tiers._replace(common=[*tiers.common, steps])
+        tables = [aspects.lookups(name) for names in self.functions(subject) for name in names]
+        return tiers._replace(common=[*tiers.common, steps, *tables])
 
     def functions(self, subject: Subject) -> list[tuple[str, ...]]:
         if subject.op in ("relu", "relu6") or subject.is_static:
@@ -114,7 +115,8 @@ class Embedding(_Elements):
     ops, inputs = ("embedding",), ()
 
     def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
-        return subject.draft([[data.rng.permutation(24)[None]]], weights(subject, data, (24, 128)))
+        shape = 24, max(128, schemes()[subject.scheme].width_step)
+        return subject.draft([[data.rng.permutation(24)[None]]], weights(subject, data, shape))
 
     def tiers(self, subject: Subject) -> Tiers:
         common = [rounding("scales", casts=SCALE_CASTS), rounding("outputs")]

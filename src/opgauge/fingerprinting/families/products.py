@@ -39,7 +39,7 @@ class Products(Family):
         rare = each_rounding("outputs", "activations", "weights", "bias", casts=RARE_CASTS)
         if is_linear:
             common += aspects.quantizers(replacing=subject.scheme.startswith("8da"))
-            common += [_PAIRS] * (subject.scheme in ("int8wo", "w8a32"))
+            common += [_PAIRS] * (subject.scheme in ("int8wo", "w8a32", "onnx_dynamic"))
             rare += aspects.rare_quantizers()
             rare.append(rounding("unsigned_products", casts=aspects.steps(subject.dtype)))
         flushing = aspects.flushing("activations", "weights", "bias", "outputs")
