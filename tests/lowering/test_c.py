@@ -58,7 +58,7 @@ def _padding(linear, x):
 def _images(conv, norm, grouped, layer_norm, x):
     y = F.hardswish(grouped(norm(F.max_pool2d(conv(x), 3, 2, 1, ceil_mode=True))))
     averages = F.avg_pool2d(y, 2, 1, 1, count_include_pad=False), F.adaptive_avg_pool2d(y[0], 1)
-    rows = layer_norm(y).flatten(2)
+    rows = F.prelu(layer_norm(F.dropout2d(y, training=False)), torch.arange(6.0) / 8).flatten(2)
     return *averages, F.max_pool1d(rows, 2, dilation=2), F.avg_pool1d(rows, 3, 2, 1, True)
 
 

@@ -122,7 +122,8 @@ def _upsampled(x):
     return (
         F.interpolate(x, scale_factor=(2, 1.7)),
         F.interpolate(x[0], 16, mode="nearest-exact"),
-        F.pixel_shuffle(x, 2),
+        F.pixel_shuffle(F.dropout2d(x, training=False), 2),
+        x.max(1, keepdim=True)[0].tensor_split(4, 2)[1].expand(2, -1, 3, -1, -1),
     )
 
 

@@ -13,6 +13,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from opgauge.errors import UsageError, one_line
 
+# Out of training, these do nothing.
+DROPOUTS = (torch.ops.aten.dropout.default, torch.ops.aten.feature_dropout.default)
+
 
 def export(
     model: torch.nn.Module, inputs: Sequence[Any], dynamic_shapes: Any = None

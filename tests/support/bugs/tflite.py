@@ -39,7 +39,18 @@ def long_int16_sum(terms):
 FLAT = per_tensor("dequantize", np.zeros(600, int8), 1.0, 0, (float32, [600]))
 FLAT_SOFTMAX = call("aten._softmax.default", (float32, [600]), self=FLAT, dim=0)
 
+ZERO = per_tensor("dequantize", int8([0]), 8.0, 0, (float32, [1]))
+TINY = per_tensor("dequantize", int8([-5, 5]), 1e-9, 0, (float32, [2]))
+RELU6 = call("aten.hardtanh.default", (float32, [2]), self=TINY, min_val=0, max_val=6)
+TOPS = per_tensor("dequantize", np.full(65539, 32767, int16), 1.0, 0, (float32, [65539]))
+MEAN = call("aten.mean.dim", (float32, [1]), self=TOPS, dim=[0], keepdim=True)
+
 CASES = {
+    "tflite-micro/coarse-tanh": per_tensor(
+        "quantize", call("aten.tanh.default", (float32, [1]), self=ZERO), 1 / 128, 0, (int8, [1])
+    ),
+    "tflite-micro/fine-relu6": per_tensor("quantize", RELU6, 1e-9, 0, (int8, [2])),
+    "tflite-micro/int16-mean": per_tensor("quantize", MEAN, 1.0, 0, (int16, [1])),
     "litert/int16-sum": long_int16_sum(517),
     "tflite-micro/long-softmax": call(
         "aten.amax.default",

@@ -81,7 +81,8 @@ class Function(_Elements):
         return tiers._replace(common=[*tiers.common, steps, *tables])
 
     def functions(self, subject: Subject) -> list[tuple[str, ...]]:
-        if subject.op in ("relu", "relu6") or subject.is_static:
+        # A table of 256 codes is exact. One for int16 may interpolate.
+        if subject.op in ("relu", "relu6") or subject.scheme == "int8":
             return []
         return [("gelu", "gelu_tanh") if subject.op == "gelu" else (subject.op,)]
 

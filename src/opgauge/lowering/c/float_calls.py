@@ -39,6 +39,14 @@ def _binary(sign: str, c: Listing, y: View, a: Any, b: Any, alpha: float = 1) ->
     return c.call("float_binary", Code(f"'{sign}'"), *c.broadcast(a, b, y))
 
 
+def _prelu(c: Listing, y: View, x: Operand, slopes: Operand) -> View:
+    above, below, scaled = (View.new(torch.float32, y.layout.shape) for _ in range(3))
+    given = c.view(slopes)
+    by_channel = given.seen_as(given.layout.view((-1, *[1] * (y.layout.ndim - 2))[: y.layout.ndim]))
+    _binary("*", c, scaled, _clamp(c, below, x, None, 0), by_channel)
+    return _binary("+", c, y, _clamp(c, above, x, 0, None), scaled)
+
+
 def _rows(c: Listing, x: Operand, axes: Sequence[int]) -> tuple[int, int, View]:
     """`x` with `axes` moved to the end, as a number of rows of some width."""
     view = c.view(x)
@@ -94,6 +102,7 @@ RULES: dict[Any, Callable[..., View]] = {
     aten.clamp.default: _clamp,
     aten.hardtanh.default: _clamp,
     aten.leaky_relu.default: _leaky_relu,
+    aten.prelu.default: _prelu,
     aten.add.Tensor: partial(_binary, "+"),
     aten.sub.Tensor: partial(_binary, "-"),
     aten.mul.Tensor: partial(_binary, "*"),

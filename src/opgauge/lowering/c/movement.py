@@ -8,6 +8,7 @@ import torch
 
 from opgauge.lowering.c.listing import Listing, Operand, View
 from opgauge.lowering.errors import LoweringError
+from opgauge.lowering.graphs import DROPOUTS
 
 aten = torch.ops.aten
 
@@ -99,7 +100,7 @@ RULES: dict[Any, Callable[..., View]] = {
     aten.contiguous.default: _same,
     aten.alias.default: _same,
     aten.detach.default: _same,
-    aten.dropout.default: _dropout,
+    **dict.fromkeys(DROPOUTS, _dropout),
     aten.view.default: _reshape,
     aten.view_copy.default: _reshape,
     aten._unsafe_view.default: _reshape,

@@ -77,6 +77,7 @@ GATHERS = {
     *_upsampling("_upsample_nearest_exact1d", "_upsample_nearest_exact2d"),
     *(aten.reflection_pad1d.default, aten.reflection_pad2d.default, aten.flip.default),
     *(aten.replication_pad1d.default, aten.replication_pad2d.default),
+    *_with_copies(aten.expand.default),
 }
 INTERPOLATIONS = _upsampling("upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d")
 MOVES = (

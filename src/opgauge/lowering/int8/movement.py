@@ -107,7 +107,7 @@ def padded(builder: Builder, node: Node) -> Value:
 def gathered(builder: Builder, node: Node) -> Value:
     """The op itself says where each position comes from, when it is given their numbers."""
     op: Any = node.target
-    x = input_of(builder, node)
+    x = input_of(builder, node).with_rank(fake_of(node).ndim)
     shape, x = x.shape, rescaled(builder, node, x)
     for axis, size in enumerate(shape):
         if size > 2**24:

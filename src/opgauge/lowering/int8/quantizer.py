@@ -14,7 +14,7 @@ from torchao.quantization.pt2e.quantizer import (
     SharedQuantizationSpec,
 )
 
-from opgauge.lowering.graphs import export
+from opgauge.lowering.graphs import DROPOUTS, export
 from opgauge.lowering.int8.aten import BINARY, BY_CHANNEL, JOINS, QUANTIZED, WEIGHTED, aten
 from opgauge.lowering.int8.calibration import BIAS_MAX, BIAS_MIN, calibrate, checked_samples
 from opgauge.lowering.int8.grids import SMALLEST_SCALE, Grids
@@ -47,7 +47,7 @@ class Int8Quantizer(Quantizer):  # type: ignore[misc]
         for node in list(graph.nodes):
             if node.target is aten._assert_tensor_metadata.default:
                 graph.erase_node(node)
-            elif node.target is aten.dropout.default and not node.args[2]:
+            elif node.target in DROPOUTS and not node.args[2]:
                 node.replace_all_uses_with(node.args[0])
                 graph.erase_node(node)
             elif node.target in WEIGHTED | BINARY:

@@ -43,17 +43,29 @@ def _piece(args: Arguments, result: int) -> Call:
     return aten.slice.Tensor, args["self"], args["dim"], start, start + size
 
 
+def _section(args: Arguments, result: int) -> Call:
+    size, longer = divmod(fake_of(args["self"]).shape[args["dim"]], args["sections"])
+    start, end = (number * size + min(number, longer) for number in (result, result + 1))
+    return aten.slice.Tensor, args["self"], args["dim"], start, end
+
+
+def _largest(args: Arguments, result: int) -> Call:
+    return None if result else (aten.amax.default, args["self"], [args["dim"]], args["keepdim"])
+
+
 def _unbound(args: Arguments, result: int) -> Call:
     return aten.select.int, args["self"], args["dim"], result
 
 
 _BY_SHAPE: dict[Any, Callable[[Arguments, int], Call]] = {
     aten.chunk.default: _piece,
+    aten.tensor_split.sections: _section,
     aten.adaptive_max_pool1d.default: partial(_adaptive_max_pool, aten.max_pool1d.default),
     aten.adaptive_max_pool2d.default: partial(_adaptive_max_pool, aten.max_pool2d.default),
 }
 _FORMS: dict[Any, Callable[[Arguments, int], Call]] = {
     **_BY_SHAPE,
+    aten.max.dim: _largest,
     aten.max_pool1d_with_indices.default: partial(_without_indices, aten.max_pool1d.default),
     aten.max_pool2d_with_indices.default: partial(_without_indices, aten.max_pool2d.default),
     aten._native_batch_norm_legit_no_training.default: _batch_norm,
