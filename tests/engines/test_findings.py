@@ -60,8 +60,10 @@ SAMPLE = {
 def require_processor(seen_on):
     """An engine picks its kernels by the processor, so a row holds only where it was seen."""
     features = set(describe_cpu()["cpu_features"].split())
-    if "avx512_fp16" in features or "avx_vnni" in features or "avx2" not in features:
+    if "avx512_fp16" in features or "avx2" not in features:
         kind = "another"
+    elif "avx_vnni" in features:
+        kind = "AVX-VNNI" if "avx512_bf16" in features else "another"
     elif "avx512f" not in features:
         kind = "AVX2"
     else:

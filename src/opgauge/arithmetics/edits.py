@@ -63,14 +63,14 @@ def _functions(stated: Mapping[str, Any]) -> Iterator[Edit]:
             yield Edit(f"computes {name} as {accuracy!r}", f"function {name}", change)
         if key == "accuracy.exp":
             text = f"looks exp up as {accuracy!r}"
-            yield Edit(text, "exponentials", partial(_looked_up, accuracy), _takes_codes)
+            yield Edit(text, "exponentials", partial(_integer_terms, accuracy), _takes_codes)
 
 
 def _takes_codes(site: Site) -> bool:
     return any(x.is_codes for x in site.scope.operands.values() if isinstance(x, Value))
 
 
-def _looked_up(accuracy: Accuracy, terms: Value, site: Site) -> Value:
+def _integer_terms(accuracy: Accuracy, terms: Value, site: Site) -> Value:
     """The exponentials of an integer softmax, which come from a table or from fixed point."""
     exponents = np.log(np.maximum(terms.center, F32.smallest_normal))
     return terms.widened(_allowance(accuracy, site, exponents, terms.center))
