@@ -2,7 +2,6 @@
 
 import copy
 import importlib
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,6 @@ from opgauge.lowering.graphs import arguments, constant
 from opgauge.lowering.w8a32 import ops
 from opgauge.lowering.w8a32.arithmetic import LARGEST_CODE
 from opgauge.lowering.w8a32.layers import (
-    CELLS,
     CONVOLUTIONS,
     RECURRENT,
     Declined,
@@ -24,10 +22,10 @@ from opgauge.lowering.w8a32.layers import (
     layers,
     name_of,
     parameter_groups,
-    stacked_layers,
     traced_value,
     warn,
 )
+from opgauge.lowering.w8a32.recurrent_fusion import RecurrentFusion
 
 importlib.import_module("torch.ao.quantization.fx._decomposed")  # registers the op below
 DEQUANTIZE = torch.ops.quantized_decomposed.dequantize_per_tensor.default
@@ -59,7 +57,7 @@ class _Fusion:
         args = arguments(layer)
         with self.graph.inserting_before(layer):
             if layer.target in RECURRENT:
-                results = self._recurrent(layer, args)
+                results = RecurrentFusion(self._call, self._codes).fuse(layer, args)
             elif layer.target in CONVOLUTIONS:
                 results = {layer: self._convolution(args)}
             else:
@@ -138,45 +136,6 @@ class _Fusion:
             self.module.register_buffer(name, self._stored(weight).permute(2, 0, 1).contiguous())
             self._kernels[weight.node] = self.graph.get_attr(name)
         return self._kernels[weight.node]
-
-    def _recurrent(self, layer: Node, args: dict[str, Any]) -> dict[Node, Node]:
-        """A GRU has one state and an LSTM two, its hidden state and its cell."""
-        is_one_result = layer.target is aten.gru_cell.default
-        if not is_one_result and any(user.target is not operator.getitem for user in layer.users):
-            raise Declined("its results are used as one value")
-        x, states = args["input"], [args["hx"]] if isinstance(args["hx"], Node) else args["hx"]
-        if layer.target in CELLS:  # one step of one layer
-            step = self._call(aten.unsqueeze.default, x, 1)
-            _, results = self._steps(step, states, *stacked_layers(layer))
-        else:
-            results = self._stack(x, states, stacked_layers(layer), args["batch_first"])
-        if is_one_result:
-            return {layer: results[0]}
-        return {user: results[user.args[1]] for user in layer.users}  # type: ignore[index]
-
-    def _stack(
-        self, x: Node, states: Sequence[Node], stacked: list[list[Any]], batch_first: bool
-    ) -> list[Node]:
-        """The last layer's outputs, and then each final state, for all layers together."""
-        if not batch_first:
-            x = self._call(aten.permute.default, x, [1, 0, 2])
-        finals = []
-        for index, params in enumerate(stacked):
-            firsts = [self._call(aten.select.int, state, 0, index) for state in states]
-            x, lasts = self._steps(x, firsts, params)
-            finals.append(lasts)
-        if not batch_first:
-            x = self._call(aten.contiguous.default, self._call(aten.permute.default, x, [1, 0, 2]))
-        return [x, *(self._call(aten.stack.default, [*own]) for own in zip(*finals, strict=True))]
-
-    def _steps(self, x: Node, states: Sequence[Node], params: list[Any]) -> tuple[Node, list[Node]]:
-        """One layer's outputs, and its final states."""
-        w_i, w_h, b_i, b_h = map(self._codes, params)
-        op, of_states = (ops.GRU, [1]) if len(states) == 1 else (ops.LSTM, [0, 1])
-        b_scale = b_h.scale if b_i.node is None else b_i.scale
-        result = self._call(op, x, *states, *w_i, *w_h, b_i.node, b_scale, b_h.node)
-        planes = [self._call(aten.select.int, result, 0, number) for number in range(2)]
-        return planes[0], [self._call(aten.select.int, planes[n], 1, -1) for n in of_states]
 
 
 def _each(value: int | Sequence[int], axes: int) -> list[int]:
