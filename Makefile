@@ -34,7 +34,7 @@ lint: install
 	$(BIN)/lint-imports
 
 docs: install
-	$(BIN)/python docs/tables.py
+	$(BIN)/python -m docs.tables
 
 lock: install
 	$(UV) pip compile --quiet --no-header --no-annotate --universal --python-version 3.11 \

@@ -1,11 +1,13 @@
 """Writes the generated tables of the docs, and of a C header, from the code: `make docs`."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from filelock import FileLock
 
 import opgauge
+from docs.reach import causes_within_reach
 from opgauge.catalog import ops, schemes
 from opgauge.engines import engines
 from opgauge.engines.helpers.operations import short_op_name
@@ -21,6 +23,7 @@ from opgauge.reference.formula import formulas
 _NAMES = ("adapters.md", "catalog.md", "causes.md", "ops.md", "weight-formats.md")
 PAGES = [Path(__file__).with_name(name) for name in _NAMES]
 _CATALOG = Path(__file__).parents[1] / "build" / "catalog"  # which the tests share
+_SOME_FORMATS = ("gguf_q5_k", "nvfp4")  # between them they have every kind of field
 _TABLE = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -35,15 +38,19 @@ def _jobs():
     return Planner(Selection(None, None, list(METHOD_DTYPES), ["*"], False, (), 0)).jobs()
 
 
+def _recorded(job):
+    path = _CATALOG / f"{job.op}_{job.scheme}.ptn"
+    if not path.exists():
+        with FileLock(f"{_CATALOG}.lock"):
+            opgauge.generate(_CATALOG, ops=[job.op], schemes=[job.scheme])
+    return path
+
+
 def _nodes():
     """Read from the recorded graphs themselves."""
     users = {}
     for job in (job for job in _jobs() if job.methods):
-        path = _CATALOG / f"{job.op}_{job.scheme}.ptn"
-        if not path.exists():
-            with FileLock(f"{_CATALOG}.lock"):
-                opgauge.generate(_CATALOG, ops=[job.op], schemes=[job.scheme])
-        package = Package(path)
+        package = Package(_recorded(job))
         for name in (name for name in package.methods if name.endswith("_f32")):
             for node in package.method(name).graph.nodes:
                 users.setdefault((short_op_name(node.op), node.op, *node.args), set()).add(job.op)
@@ -75,6 +82,28 @@ def _ops():
 def _causes(kind):
     rows = [[f"`{c.id}`", c.meaning, c.fix] for c in opgauge.causes().values() if c.kind == kind]
     return _table(["Cause", "Meaning", "Usual fix"], rows)
+
+
+def _reach():
+    """Ops with the same causes share a row."""
+    anywhere = {cause.id for cause in opgauge.causes().values() if cause.residual}
+    in_floats, quantized = defaultdict(set), defaultdict(set)
+    for job in _jobs():
+        if job.methods and (job.scheme in _SOME_FORMATS or job.scheme not in formats_by_scheme()):
+            own = in_floats if job.scheme == "float" else quantized
+            own[job.op] |= causes_within_reach(_recorded(job)) - anywhere
+    rows = defaultdict(list)
+    for op in sorted(in_floats):
+        rows[_listed(in_floats[op]), _listed(quantized[op] - in_floats[op])].append(op)
+    table = _table(
+        ["Ops", "Causes", "Also, in quantized schemes"],
+        [[_listed(own), *causes] for causes, own in rows.items()],
+    )
+    return f"Any op, in the catalog or not, can get {_listed(anywhere)}.\n\n{table}"
+
+
+def _listed(names):
+    return ", ".join(f"`{name}`" for name in sorted(names))
 
 
 def _formulas():
@@ -113,6 +142,7 @@ def _formats():
 TABLES = {
     "formats": _formats,
     "formulas": _formulas,
+    "reach": _reach,
     "ops": _ops,
     "nodes": _nodes,
     "schemes": lambda: _table(

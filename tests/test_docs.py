@@ -1,4 +1,6 @@
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,13 +39,22 @@ def test_the_example_engine_passes_what_it_accepts(tmp_path, cli, packages):
     assert re.search(r"Passed: \d\d pass, \d+ unsupported", done.stdout)
 
 
-def test_the_readme_shows_what_its_command_prints(cli):
-    page = (ROOT / "README.md").read_text()
-    command, shown = re.search(
-        r"^opgauge (run .*?)\n```\s+```text\n(.*?)```", page, re.M | re.S
-    ).groups()
-    # The figures further down depend on the processor.
-    assert "\n".join(shown.splitlines()[:4]) in cli(*command.split()).stdout
+def consoles(page):
+    """The lines of its console blocks, with `$ ` before those that are typed."""
+    return "".join(re.findall(r"```console\n(.*?)```", page.read_text(), re.DOTALL)).splitlines()
+
+
+def test_the_tutorial_and_the_readme_show_what_their_commands_print(tmp_path, command):
+    shutil.copytree(ROOT / "examples/demo", tmp_path, dirs_exist_ok=True)
+    how = command(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    tutorial = consoles(ROOT / "docs/tutorial.md")
+    for line in tutorial:
+        if line.startswith("$ "):
+            done = subprocess.run(**how | {"args": line[2:]}, shell=True)
+            assert done.returncode in (0, 1), done.stderr
+        else:
+            assert line in done.stdout.splitlines(), done.stdout + done.stderr
+    assert set(consoles(ROOT / "README.md")) <= set(tutorial)
 
 
 def test_the_example_op_has_a_bound_and_the_example_cause_is_named_in_it(monkeypatch):

@@ -22,7 +22,8 @@ class Clues:
         trial, first = focus.trial, focus.yardstick.comparisons[0]
         sites = trial.reference.survey(focus.batch.inputs, focus.start.choices, focus.window)
         self._sites: dict[str, list[Site]] = {}
-        for site in (*sites, output_site(first.expected, first.observed, focus.window)):
+        self.every_site = (*sites, output_site(first.expected, first.observed, focus.window))
+        for site in self.every_site:
             for key in {site.name, site.kind}:
                 self._sites.setdefault(key, []).append(site)
         # Edits of one sort move a result about equally far, to within this factor.
