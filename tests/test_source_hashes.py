@@ -11,7 +11,8 @@ from opgauge.record import provenance
 
 ROOT = Path(opgauge.__file__).parent
 # These move work and bytes about, or hold only types, and decide nothing that is cached.
-PLUMBING = {"discovery", "engines.protocol", "errors", "files", "pool", "processes", "resources"}
+PLUMBING = {"discovery", "engines.protocol", "errors", "files", "last_words", "pool", "processes"}
+PLUMBING |= {"resources", "scratch"}
 
 
 @pytest.fixture(scope="module")
