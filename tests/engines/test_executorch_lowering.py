@@ -1,5 +1,7 @@
 """What reaches ExecuTorch's backends, and that the shortcuts on the way change nothing."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 from executorch.backends.xnnpack import xnnpack_preprocess
@@ -7,6 +9,7 @@ from executorch.backends.xnnpack import xnnpack_preprocess
 from opgauge import Unsupported
 from opgauge.engines.executorch import lowering
 from opgauge.engines.executorch.export_shortcuts import CHECKED_RELEASE, export_shortcuts
+from opgauge.engines.executorch.repeats import without_repeats
 from opgauge.engines.executorch.screen import screen
 from opgauge.package import Package
 
@@ -34,16 +37,19 @@ def test_the_shortcuts_are_taken_with_the_locked_torch():
         (torch.nn.Linear(4, 3), False),  # a composite op that is split up
         (torch.nn.Linear(4, 3), True),  # and one that is kept
         (torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Hardsigmoid()), False),
+        # The backend's passes rewrite this one: they fuse, and add axes and transposes.
+        (torch.nn.Sequential(torch.nn.Conv1d(5, 2, 3), torch.nn.ReLU()), True),
     ],
 )
 def test_the_shortcuts_leave_the_program_as_it_is(model, xnnpack):
-    def program():
+    def program(lowering_with):
         exported = torch.export.export(model, (torch.zeros(2, 5, 4),))
-        return lowering.lower_exported(exported, xnnpack, bf16=False).program
+        with lowering_with():
+            return lowering.lower_exported(exported, xnnpack, bf16=False).program
 
     with export_shortcuts():
-        quick = program()
-    assert quick == program()
+        quick = program(without_repeats)
+    assert quick == program(nullcontext)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from opgauge.fingerprinting.ways import Option, Way
 from opgauge.judge.observation import NoOutputs, NotRun
 
 Answer: TypeAlias = Probe | NoOutputs
-_SLOW_SECONDS = 0.12  # for each method of a batch
+_SLOW_SECONDS = 0.05  # for each method of a batch; all the probes are about a thousand
 _TIMED_BATCH, _FEW_SUBJECTS, _MOST_HANGS = 5, 12, 3
 
 

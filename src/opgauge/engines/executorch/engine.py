@@ -24,13 +24,14 @@ from opgauge.engines.executorch.cache import Lowered, ProgramCache, fetch, versi
 from opgauge.engines.executorch.screen import screen
 from opgauge.engines.helpers.options import flag
 from opgauge.engines.protocol import Kernel
-from opgauge.errors import Unsupported, UsageError
+from opgauge.errors import Unsupported, UsageError, one_line
 from opgauge.package import Method
 from opgauge.package.dtypes import BF16, Array
 from opgauge.pool import run_in_pool
 from opgauge.resources import pool_size
 
 _SHARED_BYTES, _BYTES_PER_FORK = 1 << 30, 500 << 20
+_WORTH_A_FORK = 5  # methods. A fork starts with cold caches, which costs about one more.
 # How a kernel says that it wasn't built for a dtype. Any other refusal is an error.
 _NO_SUCH_DTYPE = re.compile(r"Unhandled (?:\w+ )?dtype \w+(?: for [\w.:]+)?")
 
@@ -111,6 +112,14 @@ class _ExecuTorchEngine:
             gc.enable()
         entries = list(methods)
         work = partial(lower_into_cache, methods, self._xnnpack, self._bf16)
+        if len(entries) < _WORTH_A_FORK:
+            for entry in entries:
+                try:
+                    work(entry, None)
+                except Exception as error:
+                    self._troubles[entry] = one_line(error)
+                yield
+            return
         for ended in run_in_pool(work, entries, self._jobs, fork=True):
             if ended.trouble is not None:
                 self._troubles[entries[ended.number]] = ended.trouble

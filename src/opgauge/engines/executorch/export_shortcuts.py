@@ -1,4 +1,4 @@
-"""Three quarters of the time that lowering a small graph takes is torch's bookkeeping.
+"""Most of the time that lowering a small graph takes is torch's bookkeeping.
 
 Each of the two or three calls of `run_decompositions` lists all composite ops again, once for each
 namespace, and then swaps twenty kernels of every one of them. The shortcuts here leave out what
@@ -6,7 +6,7 @@ can't affect the result. They reach into torch, so they are taken only with the 
 tests compare byte for byte with the plain way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -24,16 +24,33 @@ def _composite_ops() -> set[Any]:
     return utils._collect_all_valid_cia_ops()
 
 
-def _overrides_needed(program: Any, overrides: dict[Any, Any], table: Any) -> dict[Any, Any]:
-    """Where no op is split up, only the graph's own ops are ever called."""
-    called = {node.target for node in program.graph.nodes if node.op == "call_function"}
-    for op in called:
-        if isinstance(op, torch._ops.HigherOrderOperator) or op in table:
-            return overrides
-        composite = isinstance(op, torch._ops.OpOverload) and utils._is_cia_op(op)
-        if composite and overrides.get(op) is not utils._special_op_to_preserve_cia:
-            return overrides
-    return {op: overrides[op] for op in called if op in overrides}
+def _is_split_up(op: Any, overrides: dict[Any, Any], table: Any) -> bool:
+    if isinstance(op, torch._ops.HigherOrderOperator) or op in table:
+        return True
+    composite = isinstance(op, torch._ops.OpOverload) and utils._is_cia_op(op)
+    return composite and overrides.get(op) is not utils._special_op_to_preserve_cia
+
+
+def _decomposing_less(plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Where no op is split up, only the graph's own ops are ever called. If the graph is also the
+    very one that the last decomposition gave, there is nothing to do."""
+    last: list[object] = []
+
+    def state(program: Any) -> list[object]:
+        return [(node, node.target, node.args, node.kwargs) for node in program.graph.nodes]
+
+    def decompose(program: Any, *, cia_to_decomp: Any, **options: Any) -> Any:
+        called = {node.target for node in program.graph.nodes if node.op == "call_function"}
+        table = options["python_decomp_table"]
+        if not any(_is_split_up(op, cia_to_decomp, table) for op in called):
+            if state(program) == last:
+                return program
+            cia_to_decomp = {op: cia_to_decomp[op] for op in called if op in cia_to_decomp}
+        result = plain(program, cia_to_decomp=cia_to_decomp, **options)
+        last[:] = state(result)
+        return result
+
+    return decompose
 
 
 @contextmanager
@@ -41,12 +58,7 @@ def export_shortcuts() -> Iterator[None]:
     """Every library of ops must have been imported before the first use."""
     with ExitStack() as stack:
         if torch.__version__.startswith(CHECKED_RELEASE):
-            plain = exported_program._decompose_exported_program
-
-            def decompose(program: Any, *, cia_to_decomp: Any, **options: Any) -> Any:
-                needed = _overrides_needed(program, cia_to_decomp, options["python_decomp_table"])
-                return plain(program, cia_to_decomp=needed, **options)
-
+            decompose = _decomposing_less(exported_program._decompose_exported_program)
             replacements = [
                 (exported_program, "_decompose_exported_program", decompose),
                 (exported_program, "_collect_all_valid_cia_ops", _composite_ops),

@@ -15,6 +15,7 @@ from executorch.exir.backend.utils import get_delegates
 
 from opgauge.engines.executorch.cache import Lowered, store
 from opgauge.engines.executorch.export_shortcuts import export_shortcuts
+from opgauge.engines.executorch.repeats import without_repeats
 from opgauge.engines.executorch.rewrites import as_xnnpack_expects
 from opgauge.engines.helpers.torch_program import dynamic_shapes, example_inputs, rebuild
 from opgauge.errors import Unsupported, one_line
@@ -22,6 +23,27 @@ from opgauge.package import Method
 
 # A delegate's neighbours may rearrange data for it, so long as it does all the arithmetic.
 _LAYOUT_OPS = {"cat", "clone", "_clone_dim_order", "flip", "sym_size"}
+_SHORTCUTS = ("export_shortcuts", "repeats")  # modules of ours that ExecuTorch calls back into
+
+
+class _AllOrNothing(XnnpackPartitioner):  # type: ignore[misc]
+    """It declines a method as soon as `_check_delegated` surely would, which saves a third."""
+
+    def partition(self, program: Any) -> Any:
+        result = super().partition(program)
+        nodes = result.tagged_exported_program.graph.nodes
+        left = _arithmetic(
+            _op_names(n for n in nodes if "delegation_tag" not in n.meta and n.users)
+        )
+        # Of a quantize op the backend may drop a copy, so only the lowered program can tell.
+        if any("quantize" not in name for name in left):
+            raise _left_to_portable(left)
+        return result
+
+
+def _left_to_portable(names: Iterable[str]) -> Unsupported:
+    listed = ", ".join(names) or "the method"
+    return Unsupported(f"the partitioner leaves {listed} to portable kernels")
 
 
 def lower_into_cache(
@@ -32,7 +54,7 @@ def lower_into_cache(
 
 
 def lower(method: Method, xnnpack: bool, bf16: bool) -> Lowered:
-    """Runs in a fork, which OpenMP's threads don't survive."""
+    """It may run in a fork, which OpenMP's threads don't survive."""
     torch.set_num_threads(1)
     try:
         module, inputs = rebuild(method), example_inputs(method, dynamic=True)
@@ -42,7 +64,8 @@ def lower(method: Method, xnnpack: bool, bf16: bool) -> Lowered:
         with export_shortcuts():
             with _declining():
                 program = torch.export.export(module, inputs, dynamic_shapes=shapes)
-            return lower_exported(program, xnnpack, bf16)
+            with without_repeats():
+                return lower_exported(program, xnnpack, bf16)
     except Unsupported as reason:
         return Lowered(declined=str(reason))
 
@@ -58,7 +81,9 @@ def _declining() -> Iterator[None]:
         cause: BaseException = error
         while cause.__cause__ is not None:  # each pass manager wraps what a pass raises
             cause = cause.__cause__
-        if Path(traceback.extract_tb(error.__traceback__)[-1].filename).stem == "export_shortcuts":
+        if isinstance(cause, Unsupported):
+            raise cause from None
+        if Path(traceback.extract_tb(error.__traceback__)[-1].filename).stem in _SHORTCUTS:
             raise
         raise Unsupported(f"it does not lower: {one_line(cause, 200)}") from error
 
@@ -71,7 +96,7 @@ def warm_up(xnnpack: bool) -> None:
 
 
 def lower_exported(program: torch.export.ExportedProgram, xnnpack: bool, bf16: bool) -> Lowered:
-    partitioners = [XnnpackPartitioner(enable_bf16=bf16)] if xnnpack else None
+    partitioners = [_AllOrNothing(enable_bf16=bf16)] if xnnpack else None
     # As in ExecuTorch's own test flows.
     config = exir.EdgeCompileConfig(_check_ir_validity=False)
     with _declining():
@@ -112,6 +137,5 @@ def _check_delegated(graph: torch.fx.Graph) -> str | None:
     modules = [getattr(graph.owning_module, str(node.target)) for node in get_delegates(graph)]
     taken = _op_names(node for module in modules for node in module.original_module.graph.nodes)
     if not modules or _arithmetic(left) or (left and not _arithmetic(taken)):
-        names = ", ".join(_arithmetic(left) or left) or "the method"
-        raise Unsupported(f"the partitioner leaves {names} to portable kernels")
+        raise _left_to_portable(_arithmetic(left) or left)
     return f"portable kernels ran {', '.join(left)}" if left else None
