@@ -170,6 +170,11 @@ def norm_with_rounded_deviations(x):
     return deviations / np.sqrt((deviations**2).mean(-1, keepdims=True) + F32.type(1e-5))
 
 
+def norm_with_a_truncated_root(x):
+    root = np.sqrt(r(x * x).mean(-1, keepdims=True) + r(0.3))
+    return x / chopped(root, BF16).astype(F32)
+
+
 def softmax_by_reciprocal(x):
     e = r(np.exp(x - x.max(-1, keepdims=True)))
     return e * r(1 / np.add.accumulate(e.astype(BF16), -1)[..., -1:].astype(F32))
@@ -189,6 +194,16 @@ def softmax_by_reciprocal(x):
             'round = { mean = "bf16", deviations = "bf16" }',
         ),
         (
+            norm_with_a_truncated_root,
+            lambda x: torch.nn.functional.rms_norm(x, [24], eps=0.3),
+            'round = { squares = "bf16", eps = "bf16", root = "bf16 toward zero" }',
+        ),
+        (
+            lambda x, w: r(np.tanh(r(x) @ r(w).mT)),
+            lambda x, w: torch.bmm(x, w.mT).tanh(),
+            'ops = "matmul"\nround = { operands = "bf16", outputs = "bf16" }',
+        ),
+        (
             softmax_by_reciprocal,
             lambda x: x.softmax(-1),
             'round = { exponentials = "bf16", inverse_denominator = "bf16" }\n'
@@ -200,7 +215,7 @@ def softmax_by_reciprocal(x):
             'round.function_steps = "bf16"',
         ),
     ],
-    ids=["attention", "norm", "softmax", "silu"],
+    ids=["attention", "norm", "root", "fused", "softmax", "silu"],
 )
 def test_the_steps_of_a_formula_are_predicted(kernel, function, statements):
     inputs = np.random.default_rng(0).standard_normal((kernel.__code__.co_argcount, 2, 9, 24), F32)

@@ -5,7 +5,9 @@ follows all of them, or none. So an engine that is more exact than it declared p
 each of the two has a tight bound. Statements that only leave room, such as 3 ulps, always hold.
 """
 
+from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from opgauge.arithmetics import edits, facts, places
@@ -13,9 +15,9 @@ from opgauge.arithmetics.facts import Facts
 from opgauge.arithmetics.model import Arithmetic, Rule, has_alternatives, statements_of
 from opgauge.numerics.formats import FORMATS
 from opgauge.package import Method
-from opgauge.reference.choices import ARITHMETIC, AS_RECORDED, DECLARED
+from opgauge.reference.choices import ARITHMETIC, AS_RECORDED, DECLARED, ROUNDED, UNROUNDED
 from opgauge.reference.maths import Maths
-from opgauge.reference.planning import Step
+from opgauge.reference.planning import Step, plan
 from opgauge.reference.sites import Standing
 
 # These ops are emulated bit for bit, and so can't take a range for an input.
@@ -31,6 +33,7 @@ class Declared:
         self._producers: dict[str, Step] = {}
         self._facts: dict[Step, Facts] = {}  # in the evaluation that is under way
         self._holding: dict[object, tuple[Facts, list[int]]] = {}
+        self._put_off: dict[str, Any] = {}  # by value, the rounding that it leaves to its reader
         self._standing: dict[object, Standing] = {}
 
     @property
@@ -40,7 +43,9 @@ class Declared:
 
     def __call__(self, m: Maths, step: Step, values: Mapping[str, Any]) -> Standing:
         numbers = self._rules_for(m, step, values)
-        if not numbers:
+        put_off = [self._put_off[name] for name in step.inputs if self._put_off.get(name)]
+        self._put_off[step.outputs[0]] = ()
+        if not numbers and not put_off:
             return Standing()
         self.used.update(numbers)
         predicts = not self._predicting.isdisjoint(numbers)
@@ -50,12 +55,31 @@ class Declared:
         )
         if not follows:
             stated = {key: value for key, value in stated.items() if edits.is_loose(key, value)}
+        if put_off:
+            stated = {"round.outputs": put_off[0], **stated}
+        if stated.get("round.outputs") and self._is_fused(m, step):
+            stated = dict(stated)
+            self._put_off[step.outputs[0]] = stated.pop("round.outputs")
         if step.op.startswith(_BIT_FOR_BIT) and not step.is_quantization:
             stated = _with_definite_inputs(m, stated)
         key = step, tuple(stated.items())
         if key not in self._standing:
             self._standing[key] = edits.standing(stated, step)
         return self._standing[key]
+
+    def _is_fused(self, m: Maths, step: Step) -> bool:
+        """A kernel that applies the next, elementwise op too rounds its outputs only after that."""
+        if len(self._method.graph.nodes) == 1 or step.outputs[0] not in self._fusable:
+            return False
+        return m.choose(f"outputs of {step.name}", (ROUNDED, UNROUNDED)) == UNROUNDED
+
+    @cached_property
+    def _fusable(self) -> set[str]:
+        """The values that nothing needs but one elementwise op."""
+        steps = plan(self._method)
+        reads = Counter([*self._method.results, *(name for s in steps for name in set(s.inputs))])
+        followers = (s for s in steps if s.formula.elementwise and not s.is_quantization)
+        return {name for step in followers for name in step.inputs if reads[name] == 1}
 
     def _rules_for(self, m: Maths, step: Step, values: Mapping[str, Any]) -> list[int]:
         specs = self._method.graph.specs

@@ -1,6 +1,6 @@
 """The edits for `round`, `flush` and `may_flush`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from opgauge.arithmetics import places
 from opgauge.arithmetics.roundings import DTYPE, EITHER_WAY, LOOSELY, MODES, Cast, Casts, format_of
-from opgauge.numerics import casts, stepwise
+from opgauge.numerics import casts, pairs, stepwise, unsigned_sums
 from opgauge.numerics.formats import F32, Format
 from opgauge.numerics.functions import Function
 from opgauge.numerics.value import Value
@@ -64,7 +64,7 @@ def of(stated: Mapping[str, Any], step: Step) -> Iterator[Edit]:
         if is_attention and place in ("activations", "weights", "product"):
             continue
         change = _SPECIAL.get(place, _plain)
-        when = (lambda site: True) if place in _NOT_VALUES else _holds_floats
+        when = _ONLY_WHERE.get(place, _holds_floats)
         if place == "outputs" and passage.casts == (Cast(DTYPE, EITHER_WAY),):
             when = _is_computed if not (passage.flushes or passage.may_flush) else when
         at = places.PLACES[place].at
@@ -109,6 +109,14 @@ def _product(passage: Passage, total: Value, site: Site) -> Value:
     return passage(product, site.scope.format) + bias
 
 
+def _unsigned_sums(passage: Passage, total: Value, site: Site) -> Value:
+    return unsigned_sums.through(partial(passage, own=site.scope.format), total, site["terms"])
+
+
+def _positions(passage: Passage, positions: Value, site: Site) -> Value:
+    return passage(replace(positions, dtype=np.dtype(np.float32)), site.scope.format)
+
+
 def _scaled(passage: Passage, x: Value, site: Site) -> Value:
     """The formula scales the scores, so the factor is taken out again, exactly."""
     factor = abs(site["scale"]) or 1.0
@@ -130,12 +138,19 @@ def _steps(passage: Passage, function: Function, site: Site) -> Function:
 
 
 _SPECIAL: dict[str, Any] = {
-    **dict.fromkeys([*_SCALES, "score_scale"], _numbers),
+    **dict.fromkeys([*_SCALES, "score_scale", "eps"], _numbers),
     "product": _product,
+    "unsigned_sums": _unsigned_sums,
+    "positions": _positions,
+    "root": _inverse,
     "scaled_queries": _scaled,
     "scaled_keys": _scaled,
     "inverse_denominator": _inverse,
     "inverse_count": _inverse_numbers,
     "function_steps": _steps,
 }
-_NOT_VALUES = (*_SCALES, "score_scale", "inverse_count", "function_steps")
+_NOT_FLOATS = (*_SCALES, "score_scale", "eps", "inverse_count", "function_steps", "positions")
+_ONLY_WHERE: dict[str, Callable[[Site], bool]] = {
+    **dict.fromkeys(_NOT_FLOATS, lambda site: True),
+    "unsigned_sums": lambda site: pairs.has_bytes(site["terms"]),
+}

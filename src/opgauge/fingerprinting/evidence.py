@@ -99,7 +99,5 @@ def _is_coarse(way: Way) -> bool:
     room = way.room
     if room.get("accumulator.alignment", _COARSE_ALIGNMENT) < _COARSE_ALIGNMENT:
         return True
-    is_open = any(
-        str(room.get(f"round.{side}")).endswith("way") for side in ("weights", "activations")
-    )
+    is_open = any(key.startswith("round.") for key in room)
     return is_open or "accumulator.format" in room or "row_accumulator.format" in room

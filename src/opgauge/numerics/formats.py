@@ -89,6 +89,11 @@ def half_up(x: Array) -> Array:
     return np.where(x - whole >= 0.5, whole + 1, whole)
 
 
+def cut_if_even(x: Array) -> Array:
+    """What comes of adding only the last kept bit, in place of half a step and that bit."""
+    return np.where(np.trunc(x) % 2 == 0, np.trunc(x), half_away(x))
+
+
 def to_odd(x: Array) -> Array:
     whole = np.floor(x)
     return np.where(whole == x, x, whole + (whole % 2 == 0))

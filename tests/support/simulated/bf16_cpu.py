@@ -36,4 +36,7 @@ class Bf16Cpu:
         node = method.graph.nodes[-1]
         if "attention" in node.op:
             return Stranger(ops={node.op: _attention}).load(method)
-        return (_FLOAT if len(method.constants) <= 2 else _WEIGHT_ONLY).load(method)
+        is_one_column = method.graph.specs[method.results[0]].shape[-1] == 1
+        return (_FLOAT if len(method.constants) <= 2 or is_one_column else _WEIGHT_ONLY).load(
+            method
+        )

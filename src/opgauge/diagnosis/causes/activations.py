@@ -11,7 +11,7 @@ import numpy as np
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import setting
-from opgauge.numerics.formats import F16
+from opgauge.numerics.formats import F16, half_away
 from opgauge.numerics.quantizer import Quantizer
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
@@ -38,12 +38,13 @@ _WITH_SUMS = {
     f"{_F16_SCALES} and sums of the {kind}": _MAPPINGS[_F16_SCALES] | {"sums": kind}
     for kind in ("codes", "inputs")
 }
-_MAPPINGS |= _WITH_SUMS
+_BY_ROUNDF = f"{_SYMMETRIC} with halves away from zero"
+_MAPPINGS |= _WITH_SUMS | {_BY_ROUNDF: _MAPPINGS[_SYMMETRIC] | {"rounding": half_away}}
 _BLOCKS = [
     *((way, size) for size in (_GROUP, 32, 16, 64, 128, 256) for way in (_SYMMETRIC, _ASYMMETRIC)),
     (_HALF_RANGE, _GROUP),
     (_HALF_RANGE, 32),
-    *((mapping, 32) for mapping in (_F16_SCALES, *_WITH_SUMS)),
+    *((mapping, 32) for mapping in (_F16_SCALES, _BY_ROUNDF, *_WITH_SUMS)),
 ]
 _TOKENS = [(mapping, None) for mapping in (_SYMMETRIC, _HALF_RANGE, _BY_128)]
 _TENSORS = [(_ASYMMETRIC, _TENSOR), (_SYMMETRIC, _TENSOR)]

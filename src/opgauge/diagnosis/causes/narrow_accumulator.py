@@ -11,8 +11,9 @@ from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import rounding, together
 from opgauge.diagnosis.narrow_sums import NarrowSums
 from opgauge.diagnosis.orders import Order, Walk
-from opgauge.numerics.formats import BF16, F16, Format
-from opgauge.reference.sites import Edit, Kind
+from opgauge.numerics.formats import BF16, F16, Format, Rounding
+from opgauge.numerics.value import Value
+from opgauge.reference.sites import Edit, Kind, Site
 
 # Statistics that kernels keep in 16 bits together.
 _TOGETHER = {
@@ -20,6 +21,10 @@ _TOGETHER = {
     "a row's mean and 1 / sqrt(variance)": ("mean", "1 / sqrt(variance)"),
     "the scores": ("scaled scores", "masked scores"),
 }
+
+
+def _with_rounded_root(to: Format, how: Rounding, factor: Value, site: Site) -> Value:
+    return 1 / (1 / factor).rounded(to, how)
 
 
 def _statistics(clues: Clues, narrow: Format) -> Iterator[Edit]:
@@ -30,8 +35,14 @@ def _statistics(clues: Clues, narrow: Format) -> Iterator[Edit]:
             yield rounding(f"rounds {what} to {narrow.name}", at, to)
     yield from (rounding(f"rounds the {name} to {narrow.name}", name, to) for name in names)
     yield rounding(f"rounds each row's finished sum to {narrow.name}", "row sums", to)
-    text = f"rounds the root of the variance to {narrow.name}"
-    yield Edit(text, "1 / sqrt(variance)", lambda factor, site: 1 / (1 / factor).rounded(to))
+    for verb, how in (("rounds", np.rint), ("truncates", np.trunc)):
+        text = f"{verb} the root of the variance to {narrow.name}"
+        yield (root := Edit(text, "1 / sqrt(variance)", partial(_with_rounded_root, to, how)))
+        if clues.sites("squares"):  # as where a norm is run op by op
+            yield together(f"rounds the squares, and {text}", rounding("", "squares", to), root)
+    if clues.sites("mean"):
+        text = f"rounds the mean and the deviations from it to {narrow.name}"
+        yield rounding(text, ("mean", "deviations"), to)
     if "masked scores" in names:
         steps = ("unscaled scores", "scaled scores", "masked scores")
         yield rounding(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import permutations
 from operator import methodcaller
 from typing import Any
 
@@ -9,9 +10,9 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import listed, replacing, rounding, times
+from opgauge.diagnosis.edits import is_16_bit, listed, replacing, rounding, times, together
 from opgauge.numerics import stepwise
-from opgauge.numerics.formats import BF16, F16, F32, TF32, Format, Rounding, half_away
+from opgauge.numerics.formats import BF16, F16, F32, TF32, Format, Rounding, cut_if_even, half_away
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Kind, Site
@@ -21,6 +22,11 @@ _WAYS: list[tuple[str, Format, Rounding]] = [
     ("rounds, with halves away from zero,", TF32, half_away),
     *(("truncates", narrow, np.trunc) for narrow in (TF32, BF16, F16)),
 ]
+_WEIGHT_CASTS: dict[str, Rounding] = {
+    "the weights too": np.rint,
+    "truncates the weights": np.trunc,
+    "truncates each weight whose last kept bit is even": cut_if_even,
+}
 
 
 def _operands(clues: Clues) -> dict[str, tuple[str, ...]]:
@@ -70,6 +76,29 @@ def _through(narrow: Format, how: Rounding, x: Value, site: Site) -> Value:
     return (x.rounded(F32) if site.kind is Kind.RIGHT else x).rounded(narrow, how)
 
 
+def _all_at_once(clues: Clues, narrow: Format) -> Iterator[Edit]:
+    """An op of several steps that is run in a narrower type. No one rounding comes much closer."""
+    name = narrow.name
+    if clues.sites("probabilities"):
+        scale = Edit("", "score scale", lambda s, site: float(site.scope.format.round(np.array(s))))
+        for first, other in permutations(("keys", "queries")):
+            scaled = Edit("", f"unscaled {first}", partial(scaled_first, narrow, 1.0))
+            rest = rounding("", (other, "probabilities", "values"), narrow)
+            text = f"rounds the scaled {first} and all other operands to {name}"
+            yield together(text, scaled, rest)
+            if any(map(is_16_bit, clues.sites(Kind.INPUT))):
+                yield together(f"{text}, and the scale to its dtype", scale, scaled, rest)
+    if clues.sites("state"):
+        rest = rounding("", (Kind.INPUT, Kind.LEFT, "state"), narrow)
+        for verb, how in _WEIGHT_CASTS.items():
+            text = f"rounds its inputs and its state to {name}, and {verb}"
+            yield together(text, rest, Edit("", Kind.RIGHT, partial(_through, narrow, how)))
+    if clues.sites("angles"):
+        positions = Edit("", "positions", lambda p, site: p.like(narrow.round(p.center)))
+        steps = rounding("", ("angles", "unscaled cosines and sines"), narrow)
+        yield together(f"rounds positions, angles and their sines to {name}", positions, steps)
+
+
 @cause(
     "narrow-operands",
     "fault",
@@ -91,6 +120,7 @@ def narrow_operands(clues: Clues) -> Iterator[Edit]:
                     partial(lambda to, s: s.holds_floats and s.scope.format != to, narrow),
                 )
     for narrow in (F16, BF16):
+        yield from _all_at_once(clues, narrow)
         for name in clues.names(Kind.INTERMEDIATE):
             yield rounding(f"rounds the {name} to {narrow.name}", name, narrow.without_overflow())
         text = f"decodes a weight as code x scale + offset, with each step in {narrow.name}"

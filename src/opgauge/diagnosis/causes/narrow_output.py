@@ -9,6 +9,7 @@ import numpy as np
 from opgauge.diagnosis.cause import Precedence, cause
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import as_stored, is_16_bit, saturated
+from opgauge.numerics import pairs, unsigned_sums
 from opgauge.numerics.formats import (
     BF16,
     E4M3,
@@ -102,6 +103,10 @@ def _before_the_bias(narrow: Format, again: bool, total: Value, site: Site) -> V
     return result.rounded(narrow) if again else result
 
 
+def _to_bf16(x: Value) -> Value:
+    return x.rounded(BF16)
+
+
 @cause(
     "narrow-output",
     "fault",
@@ -123,6 +128,12 @@ def narrow_output(clues: Clues) -> Iterator[Edit]:
             partial(_where_it_shows, narrow),
             lambda site: site.scope.format.bits >= F32.bits and site.holds_floats,
         )
+    yield Edit(
+        "rounds the integer sum to bf16 before it takes off the zero point",
+        "dot products",
+        lambda total, site: unsigned_sums.through(_to_bf16, total, site["terms"]),
+        lambda site: pairs.has_bytes(site["terms"]),
+    )
     for narrow in (BF16, F16):
         text = f"rounds the sum to {narrow.name} before it adds the bias"
         for again in (False, True):

@@ -74,6 +74,15 @@ def _inverse_becomes(limit: float, quantizer: Any, site: Site) -> Any:
     return replace(quantizer, scaling=quantizer.scaling._replace(overflow=limit))
 
 
+def _zero_saturates(end: float, quantizer: Any, site: Site) -> Any:
+    """Zero times infinity is NaN, and the order of a clamp's operands decides its code."""
+
+    def rounding(steps: Array) -> Any:
+        return quantizer.rounding(np.where(np.isnan(steps), end, steps))
+
+    return replace(_inverse_becomes(np.inf, quantizer, site), rounding=rounding)
+
+
 @cause(
     "f16-overflow",
     "fault",
@@ -92,6 +101,9 @@ def f16_overflow(clues: Clues) -> Iterator[Edit]:
         ("clamps 1 / scale at 65504", F16.largest),
     ):
         yield Edit(text, (*QUANTIZERS, "chooser"), partial(_inverse_becomes, limit))
+    for which, end in (("highest", np.inf), ("lowest", -np.inf)):
+        text = f"lets 1 / scale overflow f16, and gives zero the {which} code"
+        yield Edit(text, "quantizer", partial(_zero_saturates, end))
     for name in (*clues.names(Kind.INTERMEDIATE), *clues.names(Kind.STATISTIC), "row sums"):
         yield Edit(f"overflows f16 in the {name}", name, _overflowed)
 

@@ -10,7 +10,7 @@ from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.causes.activations import is_beyond_a_quantizer
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import QUANTIZERS, is_16_bit, replacing, setting
-from opgauge.numerics.formats import F32, FORMATS, Rounding, half_away, half_up
+from opgauge.numerics.formats import F32, FORMATS, Rounding, cut_if_even, half_away, half_up
 from opgauge.numerics.requantizing import in_two_steps, with_short_multiplier
 from opgauge.numerics.static import ScaleDown, in_one_step
 from opgauge.numerics.value import Value
@@ -54,11 +54,6 @@ def _in_the_last_cast(clues: Clues, verb: str, how: Rounding) -> Iterator[Edit]:
     if clues.error_size < _ONE_CAST or not clues.is_one_node:
         text = f"{verb} when it casts the result to 16 bits"
         yield Edit(text, Kind.RESULT, lambda y, site: y.rounded(FORMATS[y.dtype], how), is_16_bit)
-
-
-def _cut_if_even(x: Array) -> Array:
-    """What comes of adding only the last kept bit, in place of half a step and that bit."""
-    return np.where(np.trunc(x) % 2 == 0, np.trunc(x), half_away(x))
 
 
 def _making_codes(verb: str, how: Rounding) -> Iterator[Edit]:
@@ -105,7 +100,7 @@ def ties_up(clues: Clues) -> Iterator[Edit]:
 def truncates(clues: Clues) -> Iterator[Edit]:
     yield from _everywhere(clues, "rounds toward zero", np.trunc)
     text = "rounds toward zero wherever the last kept bit is even,"
-    yield from _in_the_last_cast(clues, text, _cut_if_even)
+    yield from _in_the_last_cast(clues, text, cut_if_even)
     text = "adds 0.5 and casts, which rounds negative values toward zero,"
     yield from _making_codes(text, lambda x: np.trunc(x + 0.5))
 

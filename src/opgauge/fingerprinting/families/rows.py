@@ -129,6 +129,9 @@ class Norm(_Rows):
     def tiers(self, subject: Subject) -> Tiers:
         tiers = super().tiers(subject)
         parameters = [rounding("input", "other_inputs"), rounding("other_inputs"), rounding("bias")]
+        narrow = aspects.steps(subject.dtype)
+        roots = rounding("root", casts=[*narrow, *(f"{name} toward zero" for name in narrow)])
+        parameters += [roots, rounding("eps", casts=narrow)]
         return tiers._replace(common=[*tiers.common, *parameters])
 
     def functions(self, subject: Subject) -> list[tuple[str, ...]]:

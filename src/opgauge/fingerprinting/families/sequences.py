@@ -29,7 +29,7 @@ class Attention(Family):
             {"M": 16, "N": 24, "K": 20, "scaled": 1},
             {"M": 1, "N": 67, "K": 32},
             {"M": 24, "N": 24, "K": 64, "causal": 1},
-            {"M": 9, "N": 600, "K": 24, "masked": 1},
+            {"M": 9, "N": 600, "K": 32, "masked": 1},
         ]
 
     def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
@@ -55,12 +55,13 @@ class Attention(Family):
     def tiers(self, subject: Subject) -> Tiers:
         narrow = aspects.steps(subject.dtype)
         # A kernel that scales the queries or the keys may round them before that, after it or both.
+        scales = [{}, *rounding("score_scale", casts=narrow)]
         scaled: list[Aspect] = [
-            [*rounding(name, casts=narrow), *rounding(name, "score_scale", casts=narrow)]
+            [{**cast, **scale} for scale in scales for cast in rounding(name, casts=narrow)]
             for name in ("scaled_queries", "scaled_keys")
         ]
         common = [rounding("outputs"), rounding("queries", "keys", "values"), *scaled]
-        common += [rounding("input", "other_inputs"), *each_rounding(*_OPERANDS)]
+        common += [rounding("input", "other_inputs"), *each_rounding(*_OPERANDS, "mask")]
         scores = each_rounding("scores", "masked_scores", "scaled_scores", casts=narrow)
         common.append([option for aspect in scores for option in aspect])
         # Rounded scores show only once what they are made of is right, and the reverse.
@@ -90,7 +91,8 @@ class Rope(Family):
     ops = ("rope",)
 
     def survey(self, subject: Subject) -> list[Sizes]:
-        return [{}, {"exact angles": 1}]
+        """An engine may have a kernel for one form, and run the others op by op."""
+        return [{}, {"exact angles": 1}, {"interleaved": 1}, {"partial": 1, "scaled": 1}]
 
     def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
         x, base, most = data.rows(256, 32).reshape(1, 1, 256, 32), 10000.0, 2.0**17
@@ -98,10 +100,17 @@ class Rope(Family):
             base, most = 2.0**16, 2.0**20
         positions = (most ** data.rng.random((1, 256))).astype(np.int64)
         positions[:, ::2] = data.rng.integers(0, int(most), 128)
-        return subject.draft([[x, positions]], (base ** -(np.arange(16) / 16)).astype(np.float32))
+        pairs = 12 if "partial" in sizes else 16
+        frequencies = (base ** -(np.arange(pairs) / pairs)).astype(np.float32)
+        scale = 1.19 if "scaled" in sizes else 1.0
+        options = {"interleaved": "interleaved" in sizes, "attention_scale": scale}
+        return subject.draft([[x, positions]], frequencies, **options)
 
     def tiers(self, subject: Subject) -> Tiers:
-        common = each_rounding("outputs", "input", "other_inputs", "sines", "angles")
+        common = each_rounding("outputs", "input", "other_inputs", "sines")
+        steps = ("positions", "angles", "unscaled_sines")
+        common += each_rounding(*steps, casts=aspects.steps(subject.dtype))
+        common.append(rounding(*steps, casts=aspects.steps(subject.dtype)))
         return Tiers(common, aspects.flushing("input", "outputs"))
 
     def functions(self, subject: Subject) -> list[tuple[str, ...]]:
