@@ -3,6 +3,7 @@
 from fnmatch import fnmatchcase
 
 from opgauge.results import Result
+from tests.support.processors import processor_kind
 
 _ZERO_ROOT = ["rsqrt_float every_code_*", "rsqrt_float off_grid_*", "rsqrt_float then_*"]
 _SMALL_SCALE = [f"quantize_per_tensor_float {case}_*_f16" for case in ("*_scale", "denormals")]
@@ -10,6 +11,9 @@ _FAR_OUTSIDE = ["quantize_per_* *range*", "quantize_per_* infinities_*"]
 _GREATEST = ["amax_float infinities_*", "max_pool2d_float infinities_*"]
 _LOGARITHM_OF_ZERO = [f"log*_float {case}_*" for case in ("every_code", "off_grid", "then")]
 _EXP_OVERFLOW = ["exp_float near_overflow_*", "exp_float seams_*"]
+_HEAD_SIZE_24 = ["sdpa_float causal_more_*_bf16", "sdpa_float read_back_bf16"]
+_PLAIN_CPP = [*_HEAD_SIZE_24, "embedding_int* *_bf16"]
+_HAS_BF16 = processor_kind() == "BF16"
 
 # The methods that each bug can make fail.
 BUGS = {
@@ -56,7 +60,8 @@ BUGS = {
     "openvino/huge-scale": ["dequantize_per_* infinities_*"],
     "openvino/odd-k": ["linear_int8wo odd_bf16"],
     "openvino/fused-sqrt": ["rms_norm_float two_axes_bf16"],
-    "openvino/bf16-rounding": ["* *_bf16"],
+    # With bf16 units, its kernels round correctly. What is left is rounded by plain C++.
+    "openvino/bf16-rounding": _PLAIN_CPP if _HAS_BF16 else ["* *_bf16"],
     "mlx/exp-overflow": _EXP_OVERFLOW,
     "ggml/transposed-batch": ["conv_transpose2d_float batched_*", "conv_transpose2d_float gaps_*"],
     "ggml/greatest": ["max_pool2d_float infinities_*"],
@@ -75,6 +80,16 @@ _XNNPACK = {
     _FUNCTIONS: _INEXACT,
     "sigmoid_float silu_float": f"flushes-denormals {_NARROW}",
     "softmax_float": f"inexact-function flushes-denormals {_NARROW}",
+}
+# The precision of each node in OpenVINO's runtime graph shows these.
+_OPENVINO_IN_BF16 = {
+    "linear_float linear_*wo* *_w8a32 bmm_float conv?d_float": "narrow-operands narrow-output",
+    "tanh_float gru_float rope_float": "narrow-operands narrow-output",  # tanh, beside convolutions
+    "linear_*wo* linear_w8a32": "activations-quantized",
+    "linear_int8": "narrow-output",
+    "sdpa_* layer_norm_float rms_norm_float": _NARROW,
+    "log2_float log10_float": "inexact-function",
+    "embedding_int*": "truncates",
 }
 
 # The causes that are true of each engine, by patterns for the packages where they are.
@@ -117,8 +132,8 @@ CAUSES = {
     "openvino": {
         "linear_int8 conv?d_int8 tanh_int8": "int16-saturation",
         "quantize_*": f"{_TIES} near-ties",
-        "*": "truncates",  # its casts to bf16, and an int8 clamp's limits
-        "*_int8": "floors",
+        "*_int8": "floors truncates",  # a clamp's limits
+        **(_OPENVINO_IN_BF16 if _HAS_BF16 else {"*": "truncates"}),
         "avg_pool2d_float": "pool-divisor",
         "sdpa_float": "attention-mask attention-scale masked-row",
         "exp_float dequantize_*": "special-values",

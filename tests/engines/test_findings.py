@@ -11,6 +11,7 @@ import sys
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import iter_modules
 
@@ -18,8 +19,8 @@ import numpy as np
 import pytest
 
 import opgauge
+from benchmarks import known_findings
 from opgauge.engines.reference import ReferenceEngine
-from opgauge.engines.running.host import describe_cpu
 from opgauge.engines.running.isolated import IsolatedEngine
 from opgauge.errors import MissingDependencyError
 from opgauge.judge.observation import NoOutputs
@@ -29,6 +30,7 @@ from tests.support import bugs
 from tests.support.bugs.building import method_of
 from tests.support.helpers import tiny_package
 from tests.support.prerequisites import missing
+from tests.support.processors import processor_kind
 
 PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text()
 # | `engine/name` | What happens | Smallest case | Right | Got | Seen on |
@@ -59,16 +61,7 @@ SAMPLE = {
 
 def require_processor(seen_on):
     """An engine picks its kernels by the processor, so a row holds only where it was seen."""
-    features = set(describe_cpu()["cpu_features"].split())
-    if "avx512_fp16" in features or "avx2" not in features:
-        kind = "another"
-    elif "avx_vnni" in features:
-        kind = "AVX-VNNI" if "avx512_bf16" in features else "another"
-    elif "avx512f" not in features:
-        kind = "AVX2"
-    else:
-        kind = "BF16" if "avx512_bf16" in features else "VNNI" * ("avx512_vnni" in features)
-    if seen_on != "any" and kind not in seen_on.split(", "):
+    if seen_on != "any" and processor_kind() not in seen_on.split(", "):
         pytest.skip(f"it was seen on {seen_on}, and this processor is of another kind")
 
 
@@ -97,8 +90,10 @@ def outcomes(tmp_path_factory):
 
 def shows(cell, outcome):
     """A cell lists values to five digits, or has words for a method that gave none."""
+    cell = dict(re.findall(r"(\w+): ([^;]+)", cell)).get(processor_kind(), cell)
     if isinstance(outcome, NoOutputs):
-        return cell == "An abort" and "crashed" in outcome.reason
+        has_crashed = "crashed" in outcome.reason
+        return (outcome.verdict, cell) == ("error", "An abort" if has_crashed else "An exception")
     [[y]] = outcome
     if cell.startswith("Shape"):
         return cell == f"Shape {list(y.shape)}"
@@ -108,9 +103,9 @@ def shows(cell, outcome):
 
 def test_every_row_of_the_page_is_read():
     assert len(BUGS) + len(COMMANDS) == len(re.findall(r"^\| `", PAGE, re.M))
-    reproducible = {name for name, *_, seen_on in BUGS if re.search("any|AVX2", seen_on)}
-    reproducible -= {"torch/int8pack-tail", "torch/int8pack-crash"}  # a test of their own
-    assert reproducible <= CASES.keys() <= {name for name, *_ in BUGS}
+    tested_apart = {"torch/int8pack-tail", "torch/int8pack-crash", "openvino/empty-sum"}
+    assert {name for name, *_ in BUGS} == CASES.keys() | tested_apart
+    assert known_findings.BUGS.keys() <= {name for name, *_ in BUGS}
 
 
 @pytest.mark.parametrize("row", [row for row in BUGS if row[0] in CASES], ids=lambda row: row[0])
@@ -139,9 +134,25 @@ for m, n, k in (1, 1, 1), (2, 4, 9):
 
 def test_the_int8_kernel_of_torch_reads_past_a_row_and_then_crashes():
     """No package can say what lies behind its tensors, so this calls the kernel itself."""
-    require_processor("AVX2")
+    require_processor("AVX2, BF16")
     done = subprocess.run([sys.executable, "-c", INT8PACK], capture_output=True, text=True)
-    assert (done.stdout, done.returncode) == ("8.0\n", -signal.SIGSEGV)
+    lanes = 8 if processor_kind() == "AVX2" else 16
+    assert (done.stdout, done.returncode) == (f"{lanes}.0\n", -signal.SIGSEGV)
+
+
+def test_openvino_leaves_a_sum_of_no_terms_unwritten():
+    """No package can say what an output held before, so this makes the request itself."""
+    require_processor("AVX2, BF16")
+    if find_spec("openvino") is None:
+        missing("the extra of the engine openvino")
+    import_module("opgauge.engines.openvino")  # which keeps its telemetry from loading
+    ov, nothing = import_module("openvino"), np.ones((1, 0), np.float32)
+    x = ov.opset14.parameter([1, 0], ov.Type.f32)
+    model = ov.Model([ov.opset14.matmul(x, ov.opset14.constant(nothing), False, True)], [x])
+    request = ov.Core().compile_model(model, "CPU").create_infer_request()
+    request.output_tensors[0].data[:] = 7
+    request.infer([nothing])
+    assert request.output_tensors[0].data.tolist() == [[7]]
 
 
 @pytest.mark.parametrize("row", COMMANDS, ids=lambda row: row[-1])

@@ -8,7 +8,7 @@ CASES = {
     "xnnpack/rsqrt-of-zero": call("aten.rsqrt.default", (float32, [1]), self=float32([0])),
     "xnnpack/exp-overflow": call("aten.exp.default", (float32, [1]), self=float32([88.5])),
     "xnnpack/f16-exp-floor": call("aten.exp.default", (float16, [1]), self=float16([-100])),
-    "xnnpack/small-scale": per_tensor("quantize", float16([0, 1e-4]), 1e-5, 0, (int8, [2])),
+    "xnnpack/small-scale": per_tensor("quantize", float16([1e-4]), 1e-5, 0, (int8, [1])),
     "portable/int32-codes": per_tensor("dequantize", int32([2**31 - 1]), 1.0, -5, (float32, [1])),
     "portable/f16-scales": call(
         "quantized_decomposed.choose_qparams_per_token_asymmetric.default",

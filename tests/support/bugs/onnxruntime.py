@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.support.bugs.building import call, per_tensor
+from tests.support.bugs.building import Fixed, call, per_tensor
 
 ROW = [1, 1, 1, 3]
 AVERAGE = call(
@@ -16,6 +16,19 @@ AVERAGE = call(
 )
 
 CASES = {
+    "onnxruntime/output-padding": call(
+        "aten.convolution.default",
+        (np.float32, [1, 1, 1, 2]),
+        input=np.ones((1, 1, 1, 1), np.float32),
+        weight=Fixed(np.ones((1, 1, 1, 1), np.float32)),
+        bias=None,
+        stride=[1, 1],
+        padding=[0, 0],
+        dilation=[1, 2],
+        transposed=True,
+        output_padding=[0, 1],
+        groups=1,
+    ),
     "onnxruntime/int8-pool-divisor": per_tensor(
         "quantize", AVERAGE, 1.0, 0, (np.int8, [1, 1, 1, 2])
     ),

@@ -2,7 +2,7 @@ import numpy as np
 from numpy import float32, int8
 
 from opgauge.package.dtypes import BF16
-from tests.support.bugs.building import Fixed, call, per_tensor
+from tests.support.bugs.building import Fixed, call, int8_weight, per_tensor
 
 
 def on_grid(x, size, scale=1.0):
@@ -11,6 +11,11 @@ def on_grid(x, size, scale=1.0):
     return per_tensor("dequantize", codes, scale, -100, (float32, shape))
 
 
+def add(x, y):
+    return call("aten.add.Tensor", (BF16, [1]), self=x, other=y)
+
+
+THREES = np.full((1, 2), 3, BF16)
 EXP = call("aten.exp.default", (float32, [1]), self=float32([88.5]))
 WEIGHT = call(
     "quantized_decomposed.dequantize_per_channel.default",
@@ -40,9 +45,28 @@ AVERAGE = call(
 CASES = {
     "openvino/int8-pool-padding": on_grid(AVERAGE, PIXEL),
     "mlx/exp-overflow": EXP,
+    "mlx/empty-sum": call(
+        "aten.linear.default",
+        (float32, [1, 1, 1]),
+        input=np.ones((1, 1, 0), float32),
+        weight=Fixed(np.ones((1, 0), float32)),
+        bias=Fixed(float32([3])),
+    ),
     "openvino/exp-overflow": EXP,
-    "openvino/bf16-rounding": call(
-        "aten.add.Tensor", (BF16, [1]), self=np.array([1], BF16), other=np.array([0.007], BF16)
+    "openvino/bf16-rounding": add(
+        np.zeros(1, BF16), add(Fixed(np.array([1], BF16)), Fixed(np.array([0.007], BF16)))
+    ),
+    "openvino/odd-k": call(
+        "aten.linear.default",
+        (BF16, [5, 2]),
+        input=np.ones((5, 17), BF16),
+        weight=int8_weight([np.arange(17) % 5 + 1] * 2, np.ones(2, BF16)),
+        bias=None,
+    ),
+    "openvino/fused-sqrt": call(
+        "aten.sqrt.default",
+        (BF16, [1, 1]),
+        self=call("aten.mean.dim", (BF16, [1, 1]), self=THREES, dim=[1], keepdim=True, dtype=None),
     ),
     "openvino/int8-clamp": on_grid(
         call("aten.clamp.default", (float32, [2]), self=CODES, min=0.6, max=2.6), 2

@@ -64,7 +64,7 @@ CASES = {
     "litert/int8-rsqrt": on_codes("aten.rsqrt.default", 5000.0, self=[1]),
     "litert/int8-mul": on_codes("aten.mul.Tensor", 1 / 256, 3, self=[100] * 16, other=[2] * 16),
     "litert/quantize-wraps": per_tensor("quantize", float32([3e9]), 1.0, 0, (int16, [1])),
-    "litert/small-scale": per_tensor("quantize", float16([0, 1e-4]), 1e-5, 0, (int8, [2])),
+    "litert/small-scale": per_tensor("quantize", float16([1e-4]), 1e-5, 0, (int8, [1])),
     "litert/rsqrt-of-zero": of("aten.rsqrt.default", float32([0])),
     "litert/exp-overflow": of("aten.exp.default", float32([88.5])),
     "litert/f16-exp-floor": of("aten.exp.default", float16([-100])),

@@ -117,6 +117,8 @@ def _pool(op: Operation, input: Value, ceil_mode: bool, **given: Any) -> Value:
     size, stride, padding, dilation, _ = window(op)
     if given.get("divisor_override") is not None:
         raise Unsupported("AvgPool takes no divisor")
+    if op.name.startswith("avg") and 0 in shape_of(input):
+        raise Unsupported("AvgPool takes no empty batch")
     if len(op.output.shape) == len(size) + 1:
         input = reshape(input, 1, *shape_of(input))
     rounding = "ceil_torch" if ceil_mode else "floor"
