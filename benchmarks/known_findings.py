@@ -102,6 +102,7 @@ CAUSES = {
     },
     "portable": {"quantize_*": _TIES, "dequantize_*": "wraps", "choose_qparams_*": "scale-floor"},
     "onnxruntime": {
+        "linear_onnx_dynamic": "int16-saturation",
         "quantize_*": _TIES,
         "linear_int8 conv?d_int8 tanh_int8": "int16-saturation",
         "sdpa_float": "narrow-accumulator",
@@ -130,6 +131,8 @@ CAUSES = {
         _MAXIMA: "max-start padding-value special-values",
     },
     "openvino": {
+        "linear_*fp[48]* linear_nf4 linear_w16a32": "narrow-operands narrow-output",
+        "linear_gguf_* linear_int4*": "activations-quantized narrow-operands narrow-output",
         "linear_int8 conv?d_int8 tanh_int8": "int16-saturation",
         "quantize_*": f"{_TIES} near-ties",
         "*_int8": "floors truncates",  # a clamp's limits
@@ -148,8 +151,8 @@ CAUSES = {
         "sdpa_float": "attention-mask",
     },
     "mlx": {
-        "linear_int* conv*_float": "narrow-output",
-        "embedding_int*": "narrow-operands",
+        "linear_int* linear_gguf_* linear_mx* conv*_float": "narrow-output",
+        "embedding_int* embedding_gguf_*": "narrow-operands",
         "sdpa_float softmax_float mean_float avg_pool2d_float": _NARROW,
         "mean_float avg_pool2d_float": "f16-overflow",
         "sigmoid_float silu_float gelu_float": f"inexact-function {_NARROW}",

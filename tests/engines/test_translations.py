@@ -66,6 +66,8 @@ def odd_cases():
 def meets_a_known_bug(words, made):
     if words == "tflite-micro":  # tflite-micro/first-scale
         return made.scheme == "int8wo" or made.op == "dequantize_per_token"
+    if (words, made.package) == (MLX, "embedding_nvfp4"):  # its `dequantize`, in docs/findings.md
+        return exact(made)[0].size % 32
     if words == "ggml":  # ggml/transposed-batch
         return made.op == "conv_transpose2d" and len(made.inputs[0]) > 1
     groups = made.method.graph.nodes[-1].args.get("groups", 1)

@@ -11,6 +11,7 @@ from opgauge.engines.helpers.operations import program
 from opgauge.engines.helpers.options import flag, one_of
 from opgauge.engines.helpers.tensors import Tensor
 from opgauge.engines.mlx import layers, tensor_ops
+from opgauge.engines.mlx.quantized import SCHEMES
 from opgauge.engines.mlx.values import Value, mlx_dtype, to_mlx, to_numpy
 from opgauge.engines.protocol import Kernel
 from opgauge.errors import UsageError
@@ -35,7 +36,8 @@ class MlxEngine:
         return {"mlx": version("mlx"), "device": mx.default_device().type.name, **self._options}
 
     def load(self, method: Method) -> Kernel:
-        run = evaluator(program(method), self._ops, constant=to_mlx, result=_as_declared)
+        whole = program(method, schemes=SCHEMES)
+        run = evaluator(whole, self._ops, constant=to_mlx, result=_as_declared)
         return lambda *inputs: [to_numpy(y) for y in run(*map(to_mlx, inputs))]
 
 

@@ -11,26 +11,34 @@ from opgauge.engines.helpers.geometry import POOLS, window
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.helpers.plain_forms import attention_scale, plain_norm
 from opgauge.engines.helpers.tensors import QuantizedConstant
-from opgauge.engines.mlx.values import Value, affine, floats, to_mlx, to_numpy
+from opgauge.engines.mlx.quantized import is_quantized, plain, quantized
+from opgauge.engines.mlx.values import Value, floats, mlx_dtype, to_mlx, to_numpy
 from opgauge.errors import Unsupported
 
 
-def _linear(input: Value, weight: Any, bias: Any = None) -> Value:
+def _linear(op: Operation, input: Value, weight: Any, bias: Any = None) -> Value:
     bias = to_mlx(bias.decode()) if isinstance(bias, QuantizedConstant) else bias
-    if not isinstance(weight, QuantizedConstant):
-        return input @ weight.T if bias is None else mx.addmm(bias, input, weight.T)
-    arrays, layout = affine(weight)
+    if not is_quantized(weight):
+        matrix = plain(weight).T
+        return input @ matrix if bias is None else mx.addmm(bias, input, matrix)
+    arrays, layout, scale = quantized(weight, op.output.dtype)
+    if scale is not None:  # the sum is that many times too large, and may not fit 16 bits
+        input = input.astype(mx.float32)
     product = mx.quantized_matmul(input, *arrays, **layout)
+    product = product if scale is None else product * scale
     return product if bias is None else product + bias
 
 
-def _embedding(weight: Any, indices: Value) -> Value:
-    if not isinstance(weight, QuantizedConstant):
-        return weight[indices]
+def _embedding(op: Operation, weight: Any, indices: Value) -> Value:
+    if not is_quantized(weight):
+        return plain(weight)[indices]
     if not indices.size:
         raise Unsupported("MLX's dequantize takes no empty array")
-    arrays, layout = affine(weight)
+    arrays, layout, scale = quantized(weight, op.output.dtype)
+    if "mode" in layout:  # whose scales have no float dtype that it could take
+        layout = {**layout, "dtype": mlx_dtype(op.output.dtype) if scale is None else mx.float32}
     rows = mx.dequantize(*(array[indices.flatten()] for array in arrays), **layout)
+    rows = rows if scale is None else rows * scale
     return rows.reshape(*indices.shape, weight.shape[1])
 
 

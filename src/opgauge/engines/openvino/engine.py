@@ -10,7 +10,7 @@ from opgauge.engines.helpers.geometry import require_shape
 from opgauge.engines.helpers.operations import program
 from opgauge.engines.helpers.options import one_of
 from opgauge.engines.helpers.tensors import Tensor
-from opgauge.engines.openvino import layers, quantization, tensor_ops, values
+from opgauge.engines.openvino import encoded, layers, quantization, tensor_ops, values
 from opgauge.engines.protocol import Kernel
 from opgauge.errors import Unsupported, UsageError
 from opgauge.package import Method
@@ -67,7 +67,7 @@ class OpenVinoEngine:
 
 
 def _model(method: Method) -> Any:
-    whole = quantization.with_fake_quantize(program(method))
+    whole = quantization.with_fake_quantize(program(method, schemes=encoded.SCHEMES))
     if any(y.dtype == F64 for y in whole.results):
         raise Unsupported("the CPU plugin has no float64 kernels")
     inputs = [ops.parameter(list(x.shape), values.element_type(x.dtype)) for x in whole.inputs]

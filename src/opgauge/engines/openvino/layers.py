@@ -9,6 +9,7 @@ from opgauge.engines.helpers.evaluating import Table
 from opgauge.engines.helpers.geometry import POOLS, window
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.helpers.plain_forms import plain_norm
+from opgauge.engines.openvino.encoded import decoded
 from opgauge.engines.openvino.quantization import decompressed
 from opgauge.engines.openvino.recurrent import gru
 from opgauge.engines.openvino.values import (
@@ -21,11 +22,17 @@ from opgauge.engines.openvino.values import (
     shape_of,
 )
 from opgauge.errors import Unsupported
+from opgauge.package import EncodedWeight
 from opgauge.package.dtypes import F32
 
 
-def _linear(input: Value, weight: Any, bias: Any = None) -> Value:
-    product = ops.matmul(input, decompressed(weight), False, True)
+def _matrix(op: Operation, weight: Any) -> Value:
+    is_encoded = isinstance(weight, EncodedWeight)
+    return decoded(weight, op.output.dtype) if is_encoded else decompressed(weight)
+
+
+def _linear(op: Operation, input: Value, weight: Any, bias: Any = None) -> Value:
+    product = ops.matmul(input, _matrix(op, weight), False, True)
     return product if bias is None else ops.add(product, decompressed(bias))
 
 
@@ -133,7 +140,7 @@ def _pool(op: Operation, input: Value, ceil_mode: bool, **given: Any) -> Value:
 OPS: Table = {
     "linear": _linear,
     "convolution": _convolution,
-    "embedding": lambda weight, indices: ops.gather(decompressed(weight), indices, integers(0)),
+    "embedding": lambda op, weight, indices: ops.gather(_matrix(op, weight), indices, integers(0)),
     "layer_norm": _norm,
     "rms_norm": _norm,
     "scaled_dot_product_attention": _attention,

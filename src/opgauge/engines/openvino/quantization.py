@@ -19,7 +19,7 @@ from opgauge.engines.helpers.packing import pack_codes
 from opgauge.engines.helpers.tensors import Quantization, QuantizedConstant
 from opgauge.engines.openvino.values import Value, as_dtype, constant, reshape, shape_of, tensor
 from opgauge.errors import Unsupported
-from opgauge.package.dtypes import F32
+from opgauge.package.dtypes import F32, Array
 
 
 def decompressed(weight: Any) -> Value:
@@ -31,15 +31,21 @@ def decompressed(weight: Any) -> Value:
     rows, groups = weight.scales.shape
     shape = weight.shape if groups == 1 else (rows, groups, weight.group_size)
     each = (rows, groups, *[1] * (len(shape) - 2))
-    if weight.limits == (-8, 7):
-        codes = ov.op.Constant(tensor(pack_codes(weight.codes.ravel(), 4), ov.Type.i4, shape))
-    else:
-        codes = constant(weight.codes.reshape(shape))
-    steps = as_dtype(codes, weight.dtype)
-    if weight.zero_points.any():
-        steps = ops.subtract(steps, constant(weight.zero_points.reshape(each), weight.dtype))
+    points, is_int4 = weight.zero_points.reshape(each), weight.limits == (-8, 7)
+    # The plugin's kernels take zero points beside unsigned codes, and of the same type.
+    unsigned = bool(is_int4 and points.any() and points.min() >= -8 and points.max() <= 7)
+    codes = weight.codes.reshape(shape)
+    steps = as_dtype(_nibbles(codes, unsigned) if is_int4 else constant(codes), weight.dtype)
+    if points.any():
+        zeros = _nibbles(points, True) if unsigned else constant(points, weight.dtype)
+        steps = ops.subtract(steps, as_dtype(zeros, weight.dtype))
     values = ops.multiply(steps, constant(weight.scales.reshape(each), weight.dtype))
     return reshape(values, *weight.shape)
+
+
+def _nibbles(codes: Array, unsigned: bool) -> Value:
+    packed = pack_codes(codes.ravel(), 4, offset=8 if unsigned else 0)
+    return ov.op.Constant(tensor(packed, ov.Type.u4 if unsigned else ov.Type.i4, codes.shape))
 
 
 def with_fake_quantize(program: Program) -> Program:

@@ -21,6 +21,7 @@ from opgauge.engines.tflite.graph import (
 from opgauge.engines.tflite.ops.pooling import is_one_average
 from opgauge.engines.tflite.runtimes import Runtime
 from opgauge.errors import Unsupported
+from opgauge.package import EncodedWeight
 from opgauge.package.dtypes import F16, F32, short_name
 
 # The ops that are one int8 operator, whose result has a scale of its own.
@@ -98,6 +99,8 @@ def with_stored_constants(runtime: Runtime, dequantize_int8: bool, op: Operation
     def stored(key: str, value: Any) -> Any:
         if isinstance(value, list):
             return [stored(key, item) for item in value]
+        if isinstance(value, EncodedWeight):  # f16, as the converter's float16 quantization has it
+            return converted("DEQUANTIZE", constant(value.decode(F16)), F32)
         if not isinstance(value, QuantizedConstant):
             return value
         if op.output.quantization and op.name in ("linear", "convolution"):

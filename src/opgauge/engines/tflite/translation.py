@@ -53,7 +53,7 @@ def load(method: Method, runtime: Runtime, start: Start, dequantize_int8: bool =
             in_float.append(f"Q/DQ around a float {op.name}")
         return stays
 
-    whole = program(method, fold=stays_integer)
+    whole = program(method, fold=stays_integer, schemes=["w16a32"])
     stored = partial(schemes.with_stored_constants, runtime, dequantize_int8)
     translate = evaluator(
         replace(whole, operations=tuple(map(stored, whole.operations))),
