@@ -8,6 +8,7 @@ from opgauge.errors import Unsupported
 from opgauge.package import AffineGroup, Method, Package
 from opgauge.package.reader import blaming
 from opgauge.reference.planning import plan
+from opgauge.reference.state import without_state
 from opgauge.results import Rule
 
 
@@ -38,7 +39,7 @@ def inspect(path: str | os.PathLike[str]) -> PackageInfo:
     sampled = sets["golden"].samples_of if "golden" in sets else {}
     with blaming(package.path):
         methods = [
-            _describe(package.method(name), len(sampled.get(name, ())), "precise" in sets)
+            _describe(package, name, len(sampled.get(name, ())), "precise" in sets)
             for name in package.methods
         ]
     counts = {name: len(samples) for name, samples in sets.items()}
@@ -48,13 +49,17 @@ def inspect(path: str | os.PathLike[str]) -> PackageInfo:
 
 def _rule(method: Method, has_precise: bool) -> Rule | None:
     try:
-        plan(method)
+        plan(without_state(method).method if method.stateful else method)
     except Unsupported:
         return "ratio" if has_precise else None
     return "bound"
 
 
-def _describe(method: Method, samples: int, has_precise: bool) -> MethodInfo:
+def _describe(package: Package, name: str, samples: int, has_precise: bool) -> MethodInfo:
+    try:
+        method = package.method(name)
+    except Unsupported:  # it is newer than this reader
+        return MethodInfo(name, (), (), (), (), samples, None)
     rule = _rule(method, has_precise) if samples else None
     packed = []
     for spec in (constant.spec for constant in method.constants.values()):

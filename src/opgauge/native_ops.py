@@ -42,7 +42,49 @@ _LIBRARY.define(
 _LIBRARY.impl("rope", _rope, "CompositeImplicitAutograd")
 rope = torch.ops.opgauge_native.rope.default
 
-NATIVE_OPS: dict[str, Any] = {"native.rope.default": rope}  # by the name in a package
+
+def _gated_delta_rule(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    g: torch.Tensor,
+    beta: torch.Tensor,
+    state: torch.Tensor,
+    qk_l2norm: bool = False,
+    snapshots: int = 1,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each token lets a memory [V, K] decay, corrects what it recalls for the key, and reads it."""
+    if query.ndim != 4 or state.ndim != 4 + (snapshots > 1):
+        raise ValueError("the rule takes [B, T, H, K], and a state [B, H, V, K] for each snapshot")
+    wide = torch.float64 if query.dtype == torch.float64 else torch.float32
+    q, k, v, g, beta, state = (x.to(wide) for x in (query, key, value, g, beta, state))
+    if qk_l2norm:
+        q, k = (x * (x.square().sum(-1, keepdim=True) + 1e-6).rsqrt() for x in (q, k))
+    q, decay = q * q.shape[-1] ** -0.5, g.exp()
+    history = list(state.unbind(1)) if snapshots > 1 else [state]
+    outputs = [v[:, :0]]
+    for time in range(q.shape[1]):
+        q_t, k_t = q[:, time, :, None], k[:, time, :, None]
+        memory = history[0] * decay[:, time, :, None, None]
+        delta = (v[:, time] - (memory * k_t).sum(-1)) * beta[:, time, :, None]
+        history = [memory + delta[..., None] * k_t, *history[: snapshots - 1]]
+        outputs.append((history[0] * q_t).sum(-1)[:, None])
+    final = torch.stack(history, 1) if snapshots > 1 else history[0].clone()
+    return torch.cat(outputs, 1).to(query.dtype), final
+
+
+_LIBRARY.define(
+    "gated_delta_rule(Tensor query, Tensor key, Tensor value, Tensor g, Tensor beta, Tensor state,"
+    " bool qk_l2norm=False, int snapshots=1) -> (Tensor, Tensor)"
+)
+_LIBRARY.impl("gated_delta_rule", _gated_delta_rule, "CompositeImplicitAutograd")
+gated_delta_rule = torch.ops.opgauge_native.gated_delta_rule.default
+
+# By the name in a package.
+NATIVE_OPS: dict[str, Any] = {
+    "native.rope.default": rope,
+    "native.gated_delta_rule.default": gated_delta_rule,
+}
 _STORED_NAMES = {op: name for name, op in NATIVE_OPS.items()}
 
 

@@ -25,6 +25,7 @@ def test_ops_and_schemes_go_by_the_names_of_the_catalog(recorded):
     for package in map(Package, recorded()):
         scheme, method = package.provenance["scheme"], package.methods[-1]
         op = package.name.removesuffix(f"_{scheme}")
+        op = {"moe": "matmul", "sdpa_grouped": "sdpa"}.get(op, op)  # these are no ops of a graph
         assert holds(package, method, ops=op, schemes=scheme), package.name
         other = "int8wo" if scheme == "w8a32" else "w8a32"
         assert not holds(package, method, ops=op, schemes=other), package.name

@@ -8,9 +8,11 @@ import pytest
 from opgauge import drafts
 from opgauge.catalog.registry import own_ops
 from opgauge.drafts import Codes, draft
+from opgauge.judge.observation import calls_of
 from opgauge.numerics.value import Grid
-from opgauge.package import Package, Ref, write_package
+from opgauge.package import Dim, Package, Ref, write_package
 from opgauge.package.dtypes import is_float
+from opgauge.reference.interpreter import Reference
 from tests.support.strangers import HONEST
 
 RNG = np.random.default_rng(0)
@@ -20,9 +22,10 @@ LARGEST = 1 << 16  # elements of a constant
 
 def redraft(op, scheme, method):
     """From the shapes and attributes of a recorded method, with new values."""
-    graph, plumbing = method.graph, ("quantized_decomposed", "torchao")
+    graph, plumbing = method.graph, ("quantized_decomposed", "torchao", "aten._to_copy")
     own = [node for node in graph.nodes if not node.op.startswith(plumbing)] or graph.nodes
-    if len(own) > 1:
+    is_dynamic = any(isinstance(n, Dim) for spec in graph.specs.values() for n in spec.shape)
+    if len(own) > 1 or is_dynamic or len(method.results) < 2 * (op == "topk"):
         return None
     args = dict(own[0].args)
 
@@ -56,10 +59,16 @@ def redraft(op, scheme, method):
         case "rms_norm" | "layer_norm":
             axes = len(args.pop("normalized_shape"))
             given = take(*args), {"axes": axes}
-        case "sdpa":
+        case "sdpa" | "sdpa_grouped":
             given = take("query", "key", "value", "attn_mask", "is_causal", "scale"), {}
         case "relu6":
             given = take("self"), {}
+        case "gdn":
+            given = take(*list(args)[:6]), keep("qk_l2norm", "snapshots")
+        case "pad" if "padding" in args:
+            given = take("self", "padding"), {"mode": own[0].op[5:].partition("_")[0]}
+        case "repeat_interleave" | "topk":
+            given = take(*list(args)[:-1]), {}
         case "softmax":
             given = take("self", "dim"), {}
         case "quantize_w8":
@@ -96,7 +105,14 @@ def test_every_package_of_the_catalog_can_be_drafted(catalog):
     assert {f"{op}_{scheme}" for op, scheme in PAIRS} == set(catalog)
 
 
-@pytest.mark.parametrize(("op", "scheme"), PAIRS)
+def test_a_drafted_mixture_of_experts_computes_what_a_recorded_one_does(catalog):
+    package = Package(catalog["moe_float"])
+    method, (call,) = package.method("prefill_f32"), calls_of(package, "golden", "prefill_f32")
+    made = draft("moe", "float", "f32", *call.inputs, *map(method.constant, method.constants))
+    np.testing.assert_allclose(Reference(made.method)(*made.inputs), call.outputs, atol=1e-5)
+
+
+@pytest.mark.parametrize(("op", "scheme"), [pair for pair in PAIRS if pair[0] != "moe"])
 def test_a_draft_has_the_form_of_a_recorded_method(op, scheme, catalog):
     package, dtypes = Package(catalog[f"{op}_{scheme}"]), set()
     for method in map(package.method, package.methods[:: 1 + len(package.methods) // 40 * 6]):

@@ -17,6 +17,9 @@ SIZES = ("M", "N", "K", "rank", "axis", "kernel", "stride", "groups", "channels"
 _MATMULS = ("mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addbmm", "addmv", "einsum")
 _ALSO = {
     "scaled_dot_product_attention": "sdpa",
+    "gated_delta_rule": "gdn",
+    "split_with_sizes": "split",
+    **dict.fromkeys(["constant_pad_nd", "reflection_pad2d", "replication_pad2d"], "pad"),
     "safe_softmax": "softmax",
     "fused_rms_norm": "rms_norm",
     "batch_norm_legit": "batch_norm",

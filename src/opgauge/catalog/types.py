@@ -26,7 +26,7 @@ class Example:
     """A model and its inputs, already in the dtype of the method."""
 
     model: torch.nn.Module
-    samples: Sequence[Sequence[Array]]  # the inputs of each call, all of one shape
+    samples: Sequence[Sequence[Array]]  # the inputs of each call; of one shape, but see `Case`
     # Computes `precise` from float64 inputs, for a model that can't itself run in float64.
     precise: Callable[..., Any] | None = None
     # What a scheme calibrates on. None: the samples.
@@ -53,7 +53,9 @@ class Case:
     schemes: tuple[str, ...] = ("*",)  # globs, for a probe that means something under only some
     not_under: tuple[str, ...] = ()  # schemes under which it means nothing
     captured: str | None = None  # the class of the layer, if it was taken from a real model
-    dynamic: bool = False  # whether its calls differ in shape; see `Example`
+    # Whether its samples differ in shape. They are then the calls of one sample, on one method
+    # whose sizes run from the least to the greatest that they have.
+    dynamic: bool = False
 
     @classmethod
     def of(cls, name: str, model: Callable[..., Any], *samples: Any, **fields: Any) -> Case:
@@ -102,6 +104,11 @@ class Scheme:
     name: str
     description: str = ""
 
+    @property
+    def weight_only(self) -> bool:
+        """If so, a package that has a linear gets the sample set `golden-int8_act` too."""
+        return False
+
     def fits(self, case: Case, dtype: str) -> bool:
         """Whether to record `case` in `dtype`, judging by its `layers` and `weight_widths`."""
         return True
@@ -121,6 +128,10 @@ class Scheme:
     def weights(self, quantized: torch.nn.Module) -> Mapping[str, QuantizedWeight | EncodedWeight]:
         """The weights to store packed, by parameter name."""
         return {}
+
+    def for_further_calls(self, quantized: torch.nn.Module) -> torch.nn.Module:
+        """A model that gives the very same outputs, and may be quicker as it is not traced."""
+        return quantized
 
     def decode(self, quantized: torch.nn.Module) -> torch.nn.Module:
         """A float64 copy, with weights decoded exactly and activations left unquantized."""

@@ -18,6 +18,7 @@ from opgauge.checking.schedule import Progress, Schedule
 from opgauge.diagnosis.cause import causes
 from opgauge.errors import Interrupted, UsageError, unknown_name
 from opgauge.judge.layer_costs import costs_in
+from opgauge.judge.observation import QUANTIZED_ACTIVATIONS
 from opgauge.package import Package
 from opgauge.package.selection import StrPath, select_methods
 from opgauge.record import Recording
@@ -45,8 +46,10 @@ class Checker:
         for cause in self._allow:
             if cause not in causes():
                 raise unknown_name("cause", cause, causes())
-        if self._allow and rule != "bound":
-            raise UsageError("causes can be allowed only under the bound rule")
+        if set(self._allow) - {QUANTIZED_ACTIVATIONS} and rule != "bound":
+            raise UsageError(
+                f"causes can be allowed only under the bound rule, but for {QUANTIZED_ACTIVATIONS}"
+            )
         if arithmetic is not None and rule != "bound":
             raise UsageError("an arithmetic can be declared only under the bound rule")
         declared = RECORDED if arithmetic is None else files.arithmetic(arithmetic)
@@ -71,7 +74,8 @@ class Checker:
         report in which the rest are errors.
         """
         globs = ["*"] if methods is None else as_list(methods)
-        selected, shards = select_methods(paths, globs) if paths else {}, []
+        newer: dict[tuple[Path, str], str] = {}
+        selected, shards = select_methods(paths, globs, newer=newer) if paths else {}, []
         if self._shard:
             digest = sharding.digest(selected)
             shards = [Shard(provider.name, *self._shard, digest) for provider in self._providers]
@@ -80,7 +84,7 @@ class Checker:
             _unrecorded(provider, recording) for provider in self._providers for recording in lost
         ]
         is_first = not self._shard or self._shard[0] == 1
-        unsampled = list(_unsampled(self._providers, paths, globs)) if is_first else []
+        unsampled = list(_left_out(self._providers, paths, globs, newer)) if is_first else []
         origins = {r.path.stem: Origin(r.op, r.scheme) for r in lost}
         origins |= {path.stem: _origin(Package(path)) for path in selected}
         layers = tuple(c for path in selected for c in costs_in(Package(path), selected[path]))
@@ -124,10 +128,16 @@ def _unrecorded(provider: OutputProvider, recording: Recording) -> Result:
     )
 
 
-def _unsampled(
-    providers: Collection[OutputProvider], paths: Sequence[Path], globs: Sequence[str]
+def _left_out(
+    providers: Collection[OutputProvider],
+    paths: Sequence[Path],
+    globs: Sequence[str],
+    newer: Mapping[tuple[Path, str], str],
 ) -> Iterator[Result]:
-    """A method that no sample calls can't be checked, and must not pass for want of a result."""
+    """Methods that can't be read, or that no sample calls, must not pass for want of a result."""
+    for (path, name), reason in newer.items():
+        unread = partial(Result, package=path.stem, method=name, verdict="unsupported")
+        yield from (unread(engine=provider.name, message=reason) for provider in providers)
     message = "the package has no golden sample that calls it"
     for package in map(Package, paths):
         sampled = package.sample_set("golden").samples_of

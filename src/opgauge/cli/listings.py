@@ -109,7 +109,9 @@ def package(info: PackageInfo) -> Iterator[Line | str]:
     unjudged = [method for method in info.methods if method.rule is None]
     if names := [method.name for method in unjudged if not method.samples]:
         yield f"Can't be judged, since no golden sample calls them: {some_of(names)}"
-    if names := [method.name for method in unjudged if method.samples]:
+    if names := [method.name for method in unjudged if method.samples and not method.outputs]:
+        yield f"Can't be read, since they use a later part of the format: {some_of(names)}"
+    if names := [method.name for method in unjudged if method.samples and method.outputs]:
         lack = "they have no bound, and the ratio rule needs the samples 'precise'"
         yield f"Can't be judged, since {lack}: {some_of(names)}"
 

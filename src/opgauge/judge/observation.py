@@ -1,7 +1,7 @@
 """What an engine returned for a method, beside what the package recorded."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,8 +10,11 @@ from opgauge.errors import PackageError
 from opgauge.judge import ratio
 from opgauge.package import Call, Method, Package
 from opgauge.package.dtypes import Array, describe, is_float
+from opgauge.package.samples import INT8_ACTIVATIONS
 from opgauge.package.validation import validate_call
 from opgauge.results import Accuracy, Element, Result, Verdict
+
+QUANTIZED_ACTIVATIONS = "activations-quantized"  # the cause
 
 Outputs: TypeAlias = Sequence[Sequence[Array]]  # for each call of a method, its results
 NOT_RUN = "not run: "
@@ -73,25 +76,37 @@ class Observation:
     engine: Outputs
     golden: Outputs
     precise: Outputs | None
+    # `golden-int8_act`, if it was asked for and the package has it.
+    with_int8_activations: Outputs | None = None
 
     @classmethod
-    def of(cls, package: Package, name: str, engine: Outputs) -> "Observation":
+    def of(cls, package: Package, name: str, engine: Outputs, int8: bool = False) -> "Observation":
         """Raises PackageError if the package's samples don't fit the method or each other."""
         method, calls = package.method(name), calls_of(package, "golden", name)
         for call in calls:
             validate_call(method, call)
             if len(_recorded(call)) != len(_recorded(calls[0])):
                 raise PackageError(f"the samples of {name!r} differ in their number of outputs")
-        golden, precise = list(map(_recorded, calls)), None
-        if "precise" in package.sets:
-            twins = calls_of(package, "precise", name)
-            precise = list(map(_recorded, twins))
-            shapes = [[[a.shape for a in arrays] for arrays in side] for side in (golden, precise)]
+        golden = list(map(_recorded, calls))
+
+        def outputs_in(other: str) -> Outputs | None:
+            if other not in package.sets:
+                return None
+            twins = calls_of(package, other, name)
+            theirs = list(map(_recorded, twins))
+            shapes = [[[a.shape for a in arrays] for arrays in side] for side in (golden, theirs)]
             if shapes[0] != shapes[1] or any(
                 _bytes(a.inputs) != _bytes(b.inputs) for a, b in zip(calls, twins, strict=True)
             ):
-                raise PackageError(f"golden and precise disagree on the samples of {name!r}")
-        return cls(method, calls, engine, golden, precise)
+                raise PackageError(f"golden and {other} disagree on the samples of {name!r}")
+            return theirs
+
+        quantized = outputs_in(INT8_ACTIVATIONS) if int8 else None
+        return cls(method, calls, engine, golden, outputs_in("precise"), quantized)
+
+    def for_the_ratio_rule(self) -> "Observation":
+        """An engine that may quantize its activations is measured against a golden that does."""
+        return replace(self, golden=self.with_int8_activations or self.golden)
 
     def mismatch(self) -> str | None:
         """What is wrong with the number, dtypes or shapes of the engine's outputs."""

@@ -13,6 +13,7 @@ from opgauge.arithmetics.model import RECORDED, Arithmetic
 from opgauge.errors import PackageError
 from opgauge.judge.bound import Comparison, Fit
 from opgauge.judge.observation import Observation, Outputs
+from opgauge.judge.unrolling import unrolled
 from opgauge.numerics.formats import F32, FORMATS
 from opgauge.numerics.value import Value
 from opgauge.package import Method
@@ -51,6 +52,7 @@ class Trial:
     """Raises Unsupported, here or in `fit`, if the reference does not know the method's graph."""
 
     def __init__(self, observation: Observation, arithmetic: Arithmetic = RECORDED) -> None:
+        observation = unrolled(observation) if observation.method.stateful else observation
         self.declared = _declared(arithmetic, observation.method)
         self.observation, self.reference = observation, Reference(observation.method, self.declared)
         by_shape: dict[object, list[int]] = {}

@@ -3,9 +3,10 @@
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from enum import IntEnum
+from typing import Any, TypeVar
 
-from opgauge.errors import PackageError
+from opgauge.errors import PackageError, Unsupported
 from opgauge.package import limits, schema
 from opgauge.package.dtypes import SCALAR_TYPES, Array, DType
 from opgauge.package.flat import FlatBuffer, Memo, Table
@@ -26,6 +27,7 @@ from opgauge.package.graph import (
 from opgauge.package.schema import ArgTag, NodeKind, QuantTag
 
 _MEMO_SIZE = 20_000
+_Enum = TypeVar("_Enum", bound=IntEnum)
 
 
 class Program:
@@ -81,10 +83,23 @@ def _malformed(what: str) -> Iterator[None]:
         raise PackageError(f"{what} is malformed: {reason}") from error
 
 
+def _member(kind: type[_Enum], number: int, what: str) -> _Enum:
+    """ExecuTorch's schema grows at the ends of its enums and unions, so this is no damage."""
+    if number > max(kind):
+        raise _newer(what, number)
+    return kind(number)
+
+
+def _newer(what: str, number: int) -> Unsupported:
+    return Unsupported(f"it has the {what} {number}, which is newer than this version of opgauge")
+
+
 def _dtype(table: Table, slot: int) -> DType:
     number = table.number(slot, "b")
     if number not in SCALAR_TYPES:
-        raise ValueError(f"scalar type {number} is unknown")
+        raise (
+            ValueError("a scalar type is negative") if number < 0 else _newer("scalar type", number)
+        )
     return SCALAR_TYPES[number]
 
 
@@ -101,7 +116,7 @@ def _dim(table: Table) -> int | Dim:
 def _quant(wrapper: Table | None) -> AffineGroup | Codec | None:
     if wrapper is None or not wrapper.number(0, "B"):
         return None
-    tag, table = QuantTag(wrapper.number(0, "B")), wrapper.table(1)
+    tag, table = _member(QuantTag, wrapper.number(0, "B"), "quantization tag"), wrapper.table(1)
     if tag is QuantTag.CODEC:
         return Codec(table.string(0))
     zero_point_key = table.string(5) or None
@@ -129,7 +144,7 @@ def _value(table: Table) -> tuple[str, TensorSpec]:
 
 
 def _constant(table: Table) -> tuple[str, Constant]:
-    kind = ConstantKind(table.number(3, "b") or ConstantKind.PARAMETER)
+    kind = _member(ConstantKind, table.number(3, "b") or ConstantKind.PARAMETER, "kind of constant")
     spec, mutated = _spec(table.table(2)), table.number(4, "?", False)
     return table.string(0), Constant(table.string(1), spec, kind, mutated)
 
@@ -143,7 +158,7 @@ def _write_back(table: Table) -> tuple[str, str] | None:
 
 
 def _argument(wrapper: Table, depth: int) -> Any:
-    tag = ArgTag(wrapper.number(0, "B"))
+    tag = _member(ArgTag, wrapper.number(0, "B"), "argument tag")
     if tag is ArgTag.NONE:
         return None
     table = wrapper.table(1)
@@ -175,13 +190,13 @@ def _named_argument(table: Table, depth: int) -> tuple[str, Any, bool]:
 
 
 def _output(table: Table) -> Output:
-    kind = OutputKind(table.number(2, "b"))
+    kind = _member(OutputKind, table.number(2, "b"), "kind of output")
     elements = table.strings(3) if kind is OutputKind.TENSOR_LIST else ()
     return Output(table.string(0), kind, table.string(1) or None, elements)
 
 
 def _call(table: Table, depth: int) -> Node | None:
-    if NodeKind(table.number(1, "b")) is not NodeKind.CALL:
+    if _member(NodeKind, table.number(1, "b"), "kind of node") is not NodeKind.CALL:
         return None
     args, mutates = {}, []
     for position, (name, value, mutated) in enumerate(table.each(3, _named_argument, depth)):

@@ -1,13 +1,13 @@
 """From `Method`s to the bytes of `program.ptg`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import flatbuffers
 import numpy as np
 
 from opgauge.package import schema
 from opgauge.package.dtypes import SCALAR_TYPE_IDS, DType
+from opgauge.package.flat_writer import FlatWriter, Number
 from opgauge.package.graph import (
     AffineGroup,
     Codec,
@@ -22,25 +22,12 @@ from opgauge.package.graph import (
 )
 from opgauge.package.schema import ArgTag, NodeKind, QuantTag
 
-_SLOT_WRITERS = {
-    "b": "PrependInt8Slot",
-    "B": "PrependUint8Slot",
-    "?": "PrependBoolSlot",
-    "i": "PrependInt32Slot",
-    "q": "PrependInt64Slot",
-    "d": "PrependFloat64Slot",
-}
 _COMPUTED_TAGS = {
     OutputKind.INT: ArgTag.INT,
     OutputKind.FLOAT: ArgTag.FLOAT,
     OutputKind.BOOL: ArgTag.BOOL,
 }
 _BUFFER_WRITE_BACK, _INPUT_WRITE_BACK = 1, 2
-
-
-class _Number(NamedTuple):
-    form: str  # as in `struct`
-    value: float
 
 
 def encode_program(methods: Iterable[Method]) -> bytes:
@@ -50,63 +37,25 @@ def encode_program(methods: Iterable[Method]) -> bytes:
     return bytes(encoder.builder.Output())
 
 
-def _dtype(dtype: DType | None) -> _Number | None:
-    return None if dtype is None else _Number("b", SCALAR_TYPE_IDS[dtype])
+def _dtype(dtype: DType | None) -> Number | None:
+    return None if dtype is None else Number("b", SCALAR_TYPE_IDS[dtype])
 
 
-class _Encoder:
+class _Encoder(FlatWriter):
     def __init__(self) -> None:
-        self.builder = flatbuffers.Builder(1 << 16)
-        self._written: dict[object, int] = {}
-
-    def table(self, *fields: int | str | _Number | None) -> int:
-        """A table with `fields` in slot order: offsets, strings, numbers, or None for absent.
-
-        Methods repeat most of each other's tables, so equal ones are written once.
-        """
-        key = repr(fields)  # not the tuple: 0.0 == -0.0
-        if key not in self._written:
-            children = [self.string(f) if isinstance(f, str) else f for f in fields]
-            self.builder.StartObject(len(children))
-            for slot, child in enumerate(children):
-                if isinstance(child, _Number):
-                    getattr(self.builder, _SLOT_WRITERS[child.form])(slot, child.value, None)
-                elif child is not None:
-                    self.builder.PrependUOffsetTRelativeSlot(slot, child, 0)
-            self._written[key] = self.builder.EndObject()
-        return self._written[key]
-
-    def string(self, text: str) -> int:
-        return int(self.builder.CreateSharedString(text))
-
-    def vector(self, items: Iterable[int | str]) -> int:
-        offsets = tuple(self.string(item) if isinstance(item, str) else item for item in items)
-        if offsets not in self._written:
-            self.builder.StartVector(4, len(offsets), 4)
-            for offset in reversed(offsets):
-                self.builder.PrependUOffsetTRelative(offset)
-            self._written[offsets] = self.builder.EndVector()
-        return self._written[offsets]
-
-    def numbers(self, form: str, values: Sequence[float]) -> int:
-        array = np.array(values, "<" + form)
-        key = (form, array.tobytes())
-        if key not in self._written:
-            self._written[key] = self.builder.CreateNumpyVector(array)
-        return self._written[key]
+        super().__init__()
+        self._specs: dict[object, int] = {}  # finding a spec's tables again takes long too
 
     def method(self, method: Method) -> int:
         constants = [
-            self.table(
-                name, c.key, self.spec(c.spec), _Number("b", c.kind), _Number("?", c.mutated)
-            )
+            self.table(name, c.key, self.spec(c.spec), Number("b", c.kind), Number("?", c.mutated))
             for name, c in method.constants.items()
         ]
         outputs = []
         for name in method.graph.outputs:
             target = method.write_backs.get(name)
             kind = _INPUT_WRITE_BACK if target in method.graph.inputs else _BUFFER_WRITE_BACK
-            outputs.append(self.table(name, _Number("b", kind) if target else None, target))
+            outputs.append(self.table(name, Number("b", kind) if target else None, target))
         buffers = [self.table(name, key) for name, key in method.zeroed_buffers.items()]
         return self.table(
             method.name,
@@ -120,13 +69,13 @@ class _Encoder:
         kinds = {out.name: out.kind for node in graph.nodes for out in node.outputs}
         placeholders = [
             self.table(
-                name, _Number("b", NodeKind.PLACEHOLDER), None, None, self.outputs([Output(name)])
+                name, Number("b", NodeKind.PLACEHOLDER), None, None, self.outputs([Output(name)])
             )
             for name in (*bound, *graph.inputs)
         ]
         calls = [self.call(node, kinds) for node in graph.nodes]
         returned = [self.table(None, self.argument(Ref(name), kinds)) for name in graph.outputs]
-        last = self.table("output", _Number("b", NodeKind.OUTPUT), None, self.vector(returned))
+        last = self.table("output", Number("b", NodeKind.OUTPUT), None, self.vector(returned))
         return self.table(
             self.vector([*placeholders, *calls, last]),
             self.vector(graph.inputs),
@@ -139,7 +88,7 @@ class _Encoder:
             self.table(
                 None if key.isdigit() else key,
                 self.argument(value, kinds),
-                _Number("?", True) if key in node.mutates else None,
+                Number("?", True) if key in node.mutates else None,
             )
             for key, value in node.args.items()
         ]
@@ -153,16 +102,22 @@ class _Encoder:
             self.table(
                 out.name,
                 out.alias_of,
-                _Number("b", out.kind),
+                Number("b", out.kind),
                 self.vector(out.elements) if out.elements else None,
             )
             for out in outputs
         )
 
     def spec(self, spec: TensorSpec) -> int:
+        key = spec.dtype, tuple(spec.shape), tuple(spec.dim_order), spec.quant
+        if key not in self._specs:
+            self._specs[key] = self._new_spec(spec)
+        return self._specs[key]
+
+    def _new_spec(self, spec: TensorSpec) -> int:
         dims = [size if isinstance(size, Dim) else Dim(size, size) for size in spec.shape]
         sizes = [
-            self.table(_Number("q", dim.min), None if dim.max is None else _Number("q", dim.max))
+            self.table(Number("q", dim.min), None if dim.max is None else Number("q", dim.max))
             for dim in dims
         ]
         order = self.numbers("i", spec.dim_order) if spec.dim_order or not dims else None
@@ -172,19 +127,19 @@ class _Encoder:
         if quant is None:
             return None
         if isinstance(quant, Codec):
-            return self.table(_Number("B", QuantTag.CODEC), self.table(quant.name))
+            return self.table(Number("B", QuantTag.CODEC), self.table(quant.name))
         group = self.table(
             quant.scale_key,
             _dtype(quant.scale_dtype),
-            *(_Number("i", n) for n in (quant.quant_min, quant.quant_max, quant.group_size)),
+            *(Number("i", n) for n in (quant.quant_min, quant.quant_max, quant.group_size)),
             quant.zero_point_key,
             _dtype(quant.zero_point_dtype),
         )
-        return self.table(_Number("B", QuantTag.AFFINE_GROUP), group)
+        return self.table(Number("B", QuantTag.AFFINE_GROUP), group)
 
     def argument(self, value: Any, kinds: Mapping[str, OutputKind]) -> int:
         tag, table = (self.list if isinstance(value, list) else self.single)(value, kinds)
-        return self.table(_Number("B", tag), table)
+        return self.table(Number("B", tag), table)
 
     def single(self, value: Any, kinds: Mapping[str, OutputKind]) -> tuple[ArgTag, int]:
         match value:
@@ -196,7 +151,7 @@ class _Encoder:
                 return ArgTag.TENSOR, self.table(name)
             case bool() | int() | float():
                 tag = {bool: ArgTag.BOOL, int: ArgTag.INT, float: ArgTag.FLOAT}[type(value)]
-                return tag, self.table(_Number(schema.SCALAR_FORMATS[tag], value))
+                return tag, self.table(Number(schema.SCALAR_FORMATS[tag], value))
             case str():
                 return ArgTag.STRING, self.table(value)
             case np.dtype():

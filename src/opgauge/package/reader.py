@@ -73,6 +73,7 @@ class Package:
             return self._json(PROVENANCE) if PROVENANCE in self._archive else None
 
     def method(self, name: str) -> Method:
+        """Raises Unsupported for one that uses a later part of the format. Others still open."""
         with blaming(self.path):
             method = self._program.method(name, self._constants)
             validate_method(method, self._archive.size)

@@ -11,6 +11,7 @@ from opgauge.errors import PackageError
 from opgauge.package.dtypes import Array
 
 SET_NAME = re.compile(r"[A-Za-z0-9_-]+")
+INT8_ACTIVATIONS = "golden-int8_act"  # golden, had the inputs of its linears been quantized
 
 
 @dataclass(frozen=True, eq=False)

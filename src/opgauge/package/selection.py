@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeAlias
 
-from opgauge.errors import PackageError, UsageError, unknown_name
+from opgauge.errors import PackageError, Unsupported, UsageError, unknown_name
 from opgauge.package.reader import Package
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -32,9 +32,15 @@ def find_packages(paths: StrPath | Iterable[StrPath]) -> list[Path]:
 
 
 def select_methods(
-    paths: Sequence[Path], globs: Sequence[str], verb: str = "check"
+    paths: Sequence[Path],
+    globs: Sequence[str],
+    verb: str = "check",
+    newer: dict[tuple[Path, str], str] | None = None,
 ) -> dict[Path, list[str]]:
-    """The methods to use in each package. All are opened first, so bad input stops no work."""
+    """The methods to use in each package. All are opened first, so bad input stops no work.
+
+    Those that use a later part of the format go into `newer` instead, if given, with the reason.
+    """
     selected: dict[Path, list[str]] = {}
     names: list[str] = []
     for path in paths:
@@ -47,10 +53,15 @@ def select_methods(
         names += sampled
         if chosen := [n for n in sampled if any(fnmatchcase(n, pattern) for pattern in globs)]:
             package.verify()
-            for name in chosen:
+        for name in chosen:
+            try:
                 package.validate(name)
-                package.release()
-            selected[path] = chosen
+            except Unsupported as reason:
+                if newer is not None:
+                    newer[path, name] = str(reason)
+                    continue
+            package.release()
+            selected.setdefault(path, []).append(name)
     for pattern in globs or [""]:
         if not any(fnmatchcase(name, pattern) for name in names):
             raise UsageError(f"nothing to {verb}: {unknown_name('method', pattern, names)}")

@@ -24,18 +24,21 @@ class SpillFile:
     def __init__(self, folder: Path | None) -> None:
         where = None if folder is None else str(folder)
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=where)  # noqa: SIM115
-        self._size = 0
+        self._size, self._was_read = 0, False
 
     def put(self, array: Array) -> SpilledTensor:
         spilled = SpilledTensor(array.dtype, array.shape, array.nbytes, self._size)
         self._size += array.nbytes
         if self._size > _IN_MEMORY:  # now, or a large array would first be copied in memory
             self._file.rollover()
-        self._file.seek(spilled.offset)
+        if self._was_read:  # else it is there already, and a seek would flush its buffer
+            self._file.seek(spilled.offset)
+            self._was_read = False
         self._file.write(raw_bytes(array))
         return spilled
 
     def chunks(self, spilled: SpilledTensor) -> Iterator[bytes]:
+        self._was_read = True
         self._file.seek(spilled.offset)
         for start in range(0, spilled.nbytes, _CHUNK):
             yield self._file.read(min(_CHUNK, spilled.nbytes - start))

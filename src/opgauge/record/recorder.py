@@ -4,6 +4,7 @@ import gc
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,9 @@ from opgauge.catalog.types import Case, Example, ForeignCase, Scheme
 from opgauge.errors import OpgaugeError, Unsupported, one_line
 from opgauge.package import Call, Method, PackageWriter, SampleSet
 from opgauge.package.dtypes import METHOD_DTYPES, Array
-from opgauge.package.samples import Sample
+from opgauge.package.samples import INT8_ACTIVATIONS, Sample
+from opgauge.record.dynamic_shapes import merged
+from opgauge.record.int8_activations import int8_activations
 from opgauge.record.planner import JobPlan
 from opgauge.record.selection import JobResult
 from opgauge.record.trace import outputs_of, trace
@@ -26,6 +29,7 @@ _LARGE_BYTES = 1 << 20
 _DESCRIPTIONS = {
     "golden": "PyTorch eager, with the model cast to the method's dtype and then quantized",
     "precise": "the same inputs in float64, with exact weights and unquantized activations",
+    INT8_ACTIVATIONS: "as golden, with each linear's input taken through int8, token by token",
     "unquantized": "the same inputs in float64, with the weights that a captured layer had",
 }
 
@@ -49,13 +53,14 @@ def record_package(
     Any other is skipped.
     """
     scheme, skipped, count = work.scheme, dict(work.skipped), 0
+    has_linear = any("linear" in case.layers for case, _ in work.selected)
     source = f"torch {torch.__version__}"
     with PackageWriter(path) as writer, unfused():
         for case, dtype in work.selected:
             entropy = [seed, zlib.crc32(f"{op}/{case.name}".encode())]
             foreign = work.foreign_scheme or isinstance(case, ForeignCase)
             try:
-                recorded = _record_method(case, dtype, scheme, entropy, foreign)
+                recorded = _record_method(case, dtype, scheme, entropy, foreign, has_linear)
             except Exception as error:
                 if not foreign or isinstance(error, MemoryError):
                     raise OpgaugeError(f"{case.name}_{dtype}: {one_line(error)}") from error
@@ -79,7 +84,7 @@ def record_package(
 def rehearse(work: JobPlan) -> None:
     """Record the first method and keep nothing, so that whatever torch loads on use is loaded."""
     case, dtype = work.selected[0]
-    _record_method(case, dtype, work.scheme, [0], foreign=False)
+    _record_method(case, dtype, work.scheme, [0], foreign=False, has_linear=True)
 
 
 def _quantizes(scheme: Scheme) -> bool:
@@ -91,12 +96,16 @@ def _fingerprint(method: Method) -> object:
 
 
 def _record_method(
-    case: Case, dtype: str, scheme: Scheme, entropy: list[int], foreign: bool
+    case: Case, dtype: str, scheme: Scheme, entropy: list[int], foreign: bool, has_linear: bool
 ) -> _Recorded:
+    """`has_linear`: whether any method of its package has one."""
     name = f"{case.name}_{dtype}"
     example = case.build(np.random.default_rng(entropy), METHOD_DTYPES[dtype])
     calls, model, before = [list(call) for call in example.samples], example.model.eval(), None
-    _check_alike(calls, "inputs")
+    if not case.dynamic:
+        _check_alike(calls, "inputs")
+    elif example.calls_per_sample == 1:
+        example = replace(example, calls_per_sample=len(calls))
     if foreign and _quantizes(scheme):
         before = _fingerprint(trace(name, model, _tensors(calls[0]), {}).method)
     others = {}
@@ -107,17 +116,29 @@ def _record_method(
         model = scheme.quantize(model, list(map(_tensors, calibration)))
     if not isinstance(model, torch.nn.Module):
         raise OpgaugeError("the scheme's `quantize` must return the model")
-    first = trace(name, model, _tensors(calls[0]), scheme.weights(model))
+    weights = scheme.weights(model)
+    first = trace(name, model, _tensors(calls[0]), weights)
     if before is not None and before == _fingerprint(first.method):
         raise Unsupported("the scheme finds nothing to quantize")
+    with_int8 = scheme.weight_only and has_linear
+    quick = scheme.for_further_calls(model) if with_int8 or len(calls) > 1 else model
     with torch.inference_mode():
-        eager = _run(model, example, calls, first.outputs)
+        eager = _run(quick, example, calls, first.outputs)
+    if with_int8:
+        with torch.inference_mode(), int8_activations(quick):
+            others[INT8_ACTIVATIONS] = [outputs_of(quick(*_tensors(call))) for call in calls]
     exact = _in_float64(example.precise or scheme.decode(model), calls)
     if not case.non_finite and not all(y.isfinite().all() for outputs in eager for y in outputs):
         raise OpgaugeError("golden is not finite, and the case does not declare that")
     if [[y.shape for y in ys] for ys in exact] != [[y.shape for y in ys] for ys in eager]:
         raise OpgaugeError("golden and precise differ in shape")
-    _check_alike(eager, "outputs")
+    method = first.method
+    if case.dynamic:
+        by_shape = {tuple(x.shape for x in call): call for call in calls}
+        traces = (trace(name, model, _tensors(call), weights) for call in [*by_shape.values()][1:])
+        method = merged([method, *(other.method for other in traces)])
+    else:
+        _check_alike(eager, "outputs")
 
     def samples(results: Iterable[list[torch.Tensor]]) -> list[Sample]:
         pairs, size = zip(calls, results, strict=True), example.calls_per_sample
@@ -125,7 +146,7 @@ def _record_method(
         return [made[start : start + size] for start in range(0, len(made), size)]
 
     sets = {"golden": eager, "precise": exact, **others}
-    return _Recorded(first.method, {key: samples(results) for key, results in sets.items()})
+    return _Recorded(method, {key: samples(results) for key, results in sets.items()})
 
 
 def _in_float64(model: Callable[..., Any], calls: list[list[Array]]) -> list[list[torch.Tensor]]:
@@ -149,7 +170,9 @@ def _run(
 
 def _check_alike(calls: Sequence[Sequence[Any]], side: str) -> None:
     if len({tuple((x.dtype, x.shape) for x in call) for call in calls}) > 1:
-        raise OpgaugeError(f"the {side} of its samples differ in shape or dtype")
+        raise OpgaugeError(
+            f"the {side} of its samples differ in shape or dtype, and it is not dynamic"
+        )
 
 
 def _tensors(arrays: Sequence[Array]) -> list[torch.Tensor]:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from opgauge.arithmetics.model import RECORDED, Arithmetic
-from opgauge.judge.observation import NoOutputs, Observation, Outcome
+from opgauge.judge.observation import QUANTIZED_ACTIVATIONS, NoOutputs, Observation, Outcome
 from opgauge.package import Package
 from opgauge.package.reader import blaming
 from opgauge.results import Result, Rule
@@ -36,6 +36,7 @@ def judge_package(
         return Observation.of(package, name, outputs)
 
     results: dict[str, Result] = {}
+    int8 = QUANTIZED_ACTIVATIONS in (*allow, *arithmetic.all_allowed)
     with blaming(package.path), np.errstate(all="ignore"):
         hearing = Hearing(observe, rule, allow, bool(package.provenance), arithmetic)
         for name in outcomes:
@@ -45,7 +46,7 @@ def judge_package(
                 results[name] = outcome.as_result(blank)
             else:
                 noted = blank(verdict="pass", note=getattr(outcome, "note", None))
-                results[name] = hearing.judge(Observation.of(package, name, outcome), noted)
+                results[name] = hearing.judge(Observation.of(package, name, outcome, int8), noted)
             package.release()
             on_progress(results[name])
         return list((results | hearing.diagnose()).values())

@@ -53,7 +53,7 @@ class Hearing:
         if mismatch := observation.mismatch():
             return replace(blank, verdict="fail", message=mismatch)
         if self._rule == "ratio":
-            return _by_ratio(observation, blank, None)
+            return _by_ratio(observation.for_the_ratio_rule(), blank, None)
         try:
             trial = Trial(observation, self._arithmetic)
             with trial.guard():
@@ -61,7 +61,7 @@ class Hearing:
         except Unsupported as unknown:
             fallback = f"the reference does not know {unknown}"
         if observation.precise is not None:
-            return _by_ratio(observation, blank, fallback)
+            return _by_ratio(observation.for_the_ratio_rule(), blank, fallback)
         lack = "the package lacks the samples 'precise' for the ratio rule"
         message = f"opgauge can't judge it: {fallback}, and {lack}"
         return replace(blank, verdict="unsupported", rule=None, message=message)

@@ -9,6 +9,7 @@ import numpy as np
 from opgauge.catalog.case_data import SMALLEST_GROUP, normal, planted_weight, trained_layer
 from opgauge.catalog.norms import by_row
 from opgauge.catalog.operators.block_probes import ENCODED, SHORTLISTED, with_random_blocks
+from opgauge.catalog.operators.plain import TOKENS
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
@@ -83,6 +84,11 @@ def _random_blocks(name: str, table: tuple[int, int], tiny_rows: bool = False) -
     )
 
 
+def _dynamic_tokens(rng: Rng, dtype: DType) -> Example:
+    example = _case("table", (20, 256)).build(rng, dtype)
+    return replace(example, samples=[[rng.integers(20, size=(1, tokens))] for tokens in TOKENS])
+
+
 def cases() -> Iterator[Case]:
     yield _case("decode", (40, 1024), (1, 1), samples=4)
     yield _case("prefill", (300, 128), (1, 37))
@@ -99,6 +105,7 @@ def cases() -> Iterator[Case]:
     yield _case("zero_range", (10, 256), values=_zeros)
     # Not in f16, where torchao floors every scale at 6.1e-5.
     yield _case("tiny_rows", (10, 128), values=_tiny, dtypes=("f32", "bf16"))
+    yield Case("dynamic_tokens", _dynamic_tokens, None, (256,), layers=("embedding",), dynamic=True)
     yield _case("odd_blocks", (21, 768), (5,), schemes=SHORTLISTED)  # 3 blocks of 256
     yield _case("odd_tiles", (150, 300), (9,), schemes=SHORTLISTED)
     yield _random_blocks("random_blocks", (6, 512))

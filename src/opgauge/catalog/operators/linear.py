@@ -9,6 +9,7 @@ import numpy as np
 from opgauge.catalog.case_data import linear_example, normal, trained_layer
 from opgauge.catalog.operators import block_probes, static_probes
 from opgauge.catalog.operators.linear_probes import probes
+from opgauge.catalog.operators.plain import TOKENS
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
@@ -53,6 +54,16 @@ def _case(
     return Case(name, build, weight_widths=(shape[-1],), layers=("linear",), schemes=schemes)
 
 
+def _dynamic(name: str, shapes: list[tuple[int, ...]], n: int) -> Case:
+    """One method, called at each shape in turn. No call may spoil the next."""
+
+    def build(rng: np.random.Generator, dtype: DType) -> Example:
+        layer = trained_layer(rng, n, shapes[0][-1])
+        return linear_example(layer, [normal(rng, *shape) for shape in shapes], dtype)
+
+    return Case(name, build, weight_widths=shapes[0][-1:], layers=("linear",), dynamic=True)
+
+
 def cases() -> Iterator[Case]:
     yield _case("decode", (1, 2048), 512)
     yield _case("prefill", (64, 1024), 256)
@@ -71,6 +82,8 @@ def cases() -> Iterator[Case]:
     yield _case("rank4", (2, 3, 5, 128), 24)
     yield _case("k1", (64, 1), 32)
     yield _case("n1", (32, 256), 1)
+    yield _dynamic("dynamic_tokens", [(tokens, 256) for tokens in TOKENS], 43)
+    yield _dynamic("dynamic_batch", [(2, 5, 128), (1, 9, 128), (3, 1, 128), (2, 5, 128)], 24)
     wide = partial(_case, schemes=block_probes.SHORTLISTED)
     yield wide("odd_blocks", (19, 768), 43)  # 3 blocks of 256
     yield wide("odd_blocks_m1", (1, 768), 43)

@@ -8,6 +8,7 @@ import numpy as np
 
 from opgauge.catalog.case_data import normal, spread
 from opgauge.catalog.norms import Rows, by_row
+from opgauge.catalog.operators.plain import drawn, dynamic_case
 from opgauge.catalog.types import STATIC, Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
@@ -80,6 +81,7 @@ def cases(op: str) -> Iterator[Case]:
     yield case("all_axes", (3, 5, 67), [0, 1, 2])
     yield case("axis_of_one", (5, 1, 13), [1])
     yield case("each_position", (67, 67), [1], _each_position)
+    yield dynamic_case(op, lambda torch, x: getattr(torch, op)(x, [0]), lambda n: drawn((n, 43)))
     if op == "amax":
         yield case("all_negative", (13, 67), [1], _all_negative)
         yield case("all_negative_columns", (19, 37), [0], _all_negative)

@@ -1,6 +1,6 @@
 """`aten.scaled_dot_product_attention`: prefill and decode, grouped heads, and each kind of mask."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -84,8 +84,12 @@ def _case(
     scale: float | None = None,
     edit: Callable[[Array, Array, Array], None] | None = None,
     samples: int = 1,
+    sizes: Sequence[tuple[int, int]] = (),
 ) -> Case:
-    def sample(rng: Rng, dtype: DType) -> list[Array]:
+    """`sizes` are the queries and keys of each call, if those are dynamic."""
+    shapes = [shape._replace(queries=q, keys=k) for q, k in sizes] or [shape] * samples
+
+    def sample(rng: Rng, dtype: DType, shape: Shape) -> list[Array]:
         # Scores of this spread give a few keys most of the weight, as a trained model's do.
         q = 2 * normal(rng, shape.batch, shape.heads, shape.queries, shape.width)
         k, v = (
@@ -104,9 +108,9 @@ def _case(
 
         grouped = shape.heads != shape.kv_heads
         model = FunctionModule(partial(attend, is_causal=causal, scale=scale, enable_gqa=grouped))
-        return Example(model, [sample(rng, dtype) for _ in range(samples)])
+        return Example(model, [sample(rng, dtype, own) for own in shapes])
 
-    return Case(name, build, layers=("sdpa",))
+    return Case(name, build, layers=("sdpa",), dynamic=bool(sizes))
 
 
 def cases() -> Iterator[Case]:
@@ -129,6 +133,23 @@ def cases() -> Iterator[Case]:
     yield _case("read_back", Shape(2, 2, 24, 24, 24), causal=True, edit=_read_back)
     yield _case("shifted_scores", Shape(2, 2, 15, 24, 16), edit=_shifted)
     yield _case("large_products", Shape(2, 2, 12, 24, 16), scale=2**-14, edit=_past_f16)
+    growing = (9, 9), (1, 10), (17, 27), (1, 28)
+    yield _case("dynamic_tokens", Shape(4, 2, 0, 0, 16), mask=_after_a_cache, sizes=growing)
 
 
-OPS = [Op("sdpa", cases, ("f32", "f16", "bf16"), "softmax(scale * q @ k.T + mask) @ v")]
+def grouped_cases() -> Iterator[Case]:
+    """Many wide heads on each of few, over a cache of fixed size. GPUs have kernels for it."""
+    yield _case("decode", Shape(12, 2, 1, 256, 128), mask=_filled_cache)
+    yield _case("prefill", Shape(6, 1, 5, 64, 256), mask=_after_a_cache)
+    yield _case("odd_groups", Shape(15, 3, 3, 45, 40), mask=_after_a_cache)
+
+
+OPS = [
+    Op("sdpa", cases, ("f32", "f16", "bf16"), "softmax(scale * q @ k.T + mask) @ v"),
+    Op(
+        "sdpa_grouped",
+        grouped_cases,
+        ("f32", "f16"),
+        "sdpa, with several heads for each of the keys'",
+    ),
+]

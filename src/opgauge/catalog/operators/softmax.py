@@ -8,6 +8,7 @@ import numpy as np
 
 from opgauge.catalog.case_data import normal
 from opgauge.catalog.norms import Rows, by_row
+from opgauge.catalog.operators.plain import drawn, dynamic_case
 from opgauge.catalog.types import STATIC, Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
@@ -92,6 +93,9 @@ def cases() -> Iterator[Case]:
     yield in_codes("every_step", (256, 2), _every_step)
     yield in_codes("equal_maxima", (12, 12), _equal_maxima)
     yield in_codes("thousand_classes", (4, 1001), _few_peaks)
+    yield dynamic_case(
+        "softmax", lambda torch, x: x.softmax(-1), lambda n: drawn((3, n, 2 * n + 1))
+    )
 
 
 OPS = [Op("softmax", cases, ("f32", "f16", "bf16"), "exp(x) / sum(exp(x)), along one axis")]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -31,6 +30,10 @@ class EncodedScheme(Scheme):
     """
 
     formats: Mapping[str, WeightFormat] = field(compare=False)  # by the method's dtype
+
+    @property
+    def weight_only(self) -> bool:
+        return True
 
     def fits(self, case: Case, dtype: str) -> bool:
         if dtype not in self.formats or not case.weight_widths or not shortlist.has(case, dtype):
@@ -67,12 +70,10 @@ class EncodedScheme(Scheme):
     def decode(self, quantized: torch.nn.Module) -> torch.nn.Module:
         import torch
 
-        # Seeding deepcopy's memo swaps each rounded weight for its exact value.
-        swaps: dict[int, object] = {}
-        for name, weight in self.weights(quantized).items():
-            exact = torch.nn.Parameter(torch.from_numpy(weight.decode()), requires_grad=False)
-            swaps |= {id(quantized.get_parameter(name)): exact, id(weight): weight}
-        return copy.deepcopy(quantized, swaps).double()
+        from opgauge.catalog.modules import in_float64
+
+        weights = self.weights(quantized).items()
+        return in_float64(quantized, {name: torch.from_numpy(w.decode()) for name, w in weights})
 
 
 SCHEMES = [

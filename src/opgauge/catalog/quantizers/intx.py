@@ -37,6 +37,12 @@ class _TorchaoScheme(Scheme):
     def preload(self) -> None:
         importlib.import_module("torchao.quantization")
 
+    def for_further_calls(self, quantized: torch.nn.Module) -> torch.nn.Module:
+        """torchao decodes a weight anew in every call, which is most of what a call costs."""
+        from opgauge.catalog.modules import with_plain_weights
+
+        return with_plain_weights(quantized) if self.weight_only else quantized
+
 
 @dataclass(frozen=True, kw_only=True)
 class Int4Scheme(_TorchaoScheme):
@@ -45,6 +51,10 @@ class Int4Scheme(_TorchaoScheme):
     group_size: int
     dynamic_activations: bool
     symmetric: bool = True
+
+    @property
+    def weight_only(self) -> bool:
+        return not self.dynamic_activations
 
     def fits(self, case: Case, dtype: str) -> bool:
         if not self.symmetric and not shortlist.has(case, dtype):
@@ -77,16 +87,12 @@ class Int4Scheme(_TorchaoScheme):
         }
 
     def decode(self, quantized: torch.nn.Module) -> torch.nn.Module:
-        import torch
+        from opgauge.catalog.modules import in_float64
 
-        # Seeding deepcopy's memo swaps each quantized parameter for its decoded value.
-        swaps = {
-            id(quantized.get_parameter(name)): torch.nn.Parameter(
-                _decoded(w.codes, w.scales, w.zero_points), requires_grad=False
-            )
-            for name, w in self.weights(quantized).items()
-        }
-        return copy.deepcopy(quantized, swaps).double()
+        weights = self.weights(quantized).items()
+        return in_float64(
+            quantized, {n: _decoded(w.codes, w.scales, w.zero_points) for n, w in weights}
+        )
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,10 @@ class Int8WeightScheme(_TorchaoScheme):
     ExecuTorch packs only int4. It keeps these codes as a plain int8 constant, which the graph
     dequantizes, so the model is left with plain tensors and no `weights` to pack.
     """
+
+    @property
+    def weight_only(self) -> bool:
+        return True
 
     def fits(self, case: Case, dtype: str) -> bool:
         # Where a channel has one weight, torchao chooses one scale for all of them, and fails.
@@ -115,8 +125,11 @@ class Int8WeightScheme(_TorchaoScheme):
     def decode(self, quantized: torch.nn.Module) -> torch.nn.Module:
         from torchao.utils import UnwrapTensorSubclass
 
-        from opgauge.catalog.modules import FunctionModule
+        from opgauge.catalog.modules import FunctionModule, in_float64, is_simple_layer
 
+        if is_simple_layer(quantized):
+            parts = quantized.get_submodule("parametrizations.weight").parameters()
+            return in_float64(quantized, {"weight": _decoded(*parts)})
         rebuilders = (m for m in quantized.modules() if isinstance(m, UnwrapTensorSubclass))
         return copy.deepcopy(
             quantized, {id(m): FunctionModule(_decoded) for m in rebuilders}

@@ -18,7 +18,8 @@ class Pt2eScheme(Scheme):
     module: ClassVar[str]  # of its quantizer
 
     def fits(self, case: Case, dtype: str) -> bool:
-        return dtype == "f32" and bool(case.layers) and self.layers.issuperset(case.layers)
+        known = bool(case.layers) and self.layers.issuperset(case.layers)
+        return dtype == "f32" and known and not case.dynamic  # its graph is for one shape
 
     def preload(self) -> None:
         importlib.import_module(self.module)

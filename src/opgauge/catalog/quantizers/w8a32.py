@@ -22,7 +22,7 @@ class W8A32Scheme(Pt2eScheme):
 
     def fits(self, case: Case, dtype: str) -> bool:
         # Activations stay in float, so any other op may stand between the layers.
-        return dtype == "f32" and not self.layers.isdisjoint(case.layers)
+        return dtype == "f32" and not self.layers.isdisjoint(case.layers) and not case.dynamic
 
     def quantize(
         self, model: torch.nn.Module, samples: Sequence[Sequence[torch.Tensor]]

@@ -23,6 +23,16 @@ def function(d: Drafter, x: Array, approximate: str = "none") -> Ref:
     return d.call(f"aten.{d.op}.default", x.shape, self=d.activation(x), **options)
 
 
+def elu(d: Drafter, x: Array, alpha: float = 1.0, scale: float = 1, input_scale: float = 1) -> Ref:
+    settings = {"alpha": alpha, "scale": scale, "input_scale": input_scale}
+    return d.call("aten.elu.default", x.shape, self=d.activation(x), **settings)
+
+
+def softplus(d: Drafter, x: Array, beta: float = 1, threshold: float = 20) -> Ref:
+    settings = {"beta": beta, "threshold": threshold}
+    return d.call("aten.softplus.default", x.shape, self=d.activation(x), **settings)
+
+
 def binary(d: Drafter, a: Array, b: Array, alpha: float = 1) -> Ref:
     options = {"alpha": alpha} if d.op in ("add", "sub") else {}
     operands = {"self": d.activation(a), "other": d.activation(b)}
@@ -95,7 +105,10 @@ def rope(
 
 OPS: dict[str, Callable[..., Any]] = {
     "bmm": bmm,
+    "elu": elu,
+    "softplus": softplus,
     "sdpa": sdpa,
+    "sdpa_grouped": sdpa,
     "softmax": softmax,
     "rope": rope,
     "sum": partial(reduction, "aten.sum.dim_IntList"),

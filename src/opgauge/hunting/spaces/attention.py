@@ -74,6 +74,15 @@ class Attention(Space):
         return ~hidden if s.mask == "boolean" else np.where(hidden, -np.inf, data("mask", *shape))
 
 
+class GroupedAttention(Attention):
+    """At least two heads share each head of the keys, if the limits allow that."""
+
+    def tidy(self, s: Settings, kept: Collection[str]) -> None:
+        super().tidy(s, kept)
+        if s.heads == s.kv_heads and "heads" not in kept:
+            s.heads *= 2
+
+
 class Rope(Space):
     """L tokens of width E."""
 
@@ -104,4 +113,4 @@ class Rope(Space):
         return make(x, positions, frequencies, s.interleaved, s.attention_scale)
 
 
-SPACES = [Attention("sdpa"), Rope("rope")]
+SPACES = [Attention("sdpa"), GroupedAttention("sdpa_grouped"), Rope("rope")]

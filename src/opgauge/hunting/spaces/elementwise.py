@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from opgauge.drafts import Draft, DraftScheme
+from opgauge.drafts.ops.movement import COMPARISONS
 from opgauge.drafts.ops.plain import FUNCTIONS
 from opgauge.hunting.parameters import Choice, Parameter
 from opgauge.hunting.space import Make, Settings
@@ -20,6 +21,17 @@ class Function(TensorSpace):
     def build(self, s: Settings, data: Data, make: Make) -> Draft:
         x = data("x", *self.shape(s), positive="log" in self.op or "sqrt" in self.op)
         return make(x, getattr(s, "approximate", "none"))
+
+
+class Rectifier(TensorSpace):
+    def parameters(self, scheme: DraftScheme) -> Sequence[Parameter]:
+        settings = [Choice("beta", (1, 2.5, 0.25), usual=2), Choice("threshold", (20, 6), usual=2)]
+        settings = [Choice("alpha", (1.0, 1.6733, 0.1), usual=2)] if self.op == "elu" else settings
+        return [*self.shape_parameters(), *settings, *_operand("x", scheme, 120)]
+
+    def build(self, s: Settings, data: Data, make: Make) -> Draft:
+        settings = [s.alpha] if self.op == "elu" else [s.beta, s.threshold]
+        return make(data("x", *self.shape(s)), *settings)
 
 
 class Binary(TensorSpace):
@@ -65,4 +77,18 @@ class Binary(TensorSpace):
         return make(a, b, getattr(s, "alpha", 1))
 
 
-SPACES = [*map(Function, FUNCTIONS), *map(Binary, ("add", "sub", "mul", "div"))]
+class Comparison(Binary):
+    def build(self, s: Settings, data: Data, make: Make) -> Draft:
+        """Some elements are made equal, as chance would hardly do."""
+        a, b = (data(name, *self._shape_of(s, name)).copy() for name in "ab")
+        count = min(a.size, b.size)
+        b.flat[1:count:3] = a.flat[1:count:3]
+        return make(a, b)
+
+
+SPACES = [
+    *map(Function, FUNCTIONS),
+    *map(Rectifier, ("elu", "softplus")),
+    *map(Binary, ("add", "sub", "mul", "div")),
+    *map(Comparison, COMPARISONS),
+]

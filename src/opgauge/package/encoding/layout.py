@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,10 @@ class Bits:
         stored = (stored & 2**self.width - 1).astype(np.uint8)
         for shift in np.unique(self.starts & 7).tolist():
             items = np.flatnonzero(self.starts & 7 == shift)
-            blocks[..., self.starts[items] >> 3] |= stored.take(items, axis=-1) << shift
+            places: Any = self.starts[items] >> 3
+            if (np.diff(places) == 1).all():  # as mostly; a slice is several times as quick
+                places = slice(places[0], places[-1] + 1)
+            blocks[..., places] |= stored.take(items, axis=-1) << shift
 
 
 def packed(count: int, at: int, width: int, run: int = 1, high_first: bool = False) -> Bits:

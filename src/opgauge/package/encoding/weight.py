@@ -116,6 +116,10 @@ class EncodedWeight:
     data: Array = field(repr=False)  # uint8
     shape: tuple[int, int]
 
+    def __deepcopy__(self, memo: object) -> EncodedWeight:
+        """Nothing in it changes, and a format is known by its identity."""
+        return self
+
     @property
     def codec(self) -> str:
         return self.format.codec

@@ -29,6 +29,20 @@ def index_select(m: Maths, x: Value, dim: int, index: Value) -> Value:
     return move(lambda a, at: a.take(at.ravel(), dim) if a.ndim else a, [x], [index])
 
 
+@formula("aten.repeat_interleave")
+def repeat_interleave(
+    m: Maths,
+    repeats: Value,
+    x: Value | None = None,
+    dim: int | None = None,
+    output_size: int | None = None,
+) -> Value:
+    """Without `x`, it repeats the numbers from 0 on."""
+    if x is None:
+        x = repeats.like(np.arange(repeats.shape[0], dtype=np.float64)[None])
+    return move(lambda a, times: a.repeat(times.astype(np.int64), dim), [x], [repeats])
+
+
 def reached(index: Array, dim: int) -> tuple[Array, ...]:
     """The subscript of the elements that `gather` and `scatter` take by `index`."""
     places: list[Array] = list(np.indices(index.shape, sparse=True))
