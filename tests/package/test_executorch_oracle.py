@@ -211,11 +211,10 @@ def test_engines_are_judged_on_packages_that_to_native_made(foreign):
     for package in ("dynamic", "asymmetric", "two_f32", "no_rows"):
         assert got["onnxruntime", package] == ("pass", "bound")
     assert got["torch", "gelu"] == got["reference", "gelu"] == ("pass", "bound")  # in place
-    assert got["torch", "stateful"] == ("pass", "ratio")  # only if each sample starts afresh
-    assert got["reference", "stateful"] == got["onnxruntime", "stateful"] == ("unsupported", None)
-    assert {r.fallback for r in report.results if r.fallback} == {
-        "the reference does not know methods that keep state"
-    }
+    # Only if each sample starts afresh.
+    assert got["torch", "stateful"] == got["reference", "stateful"] == ("pass", "bound")
+    assert got["onnxruntime", "stateful"] == ("unsupported", None)
+    assert not any(r.fallback for r in report.results)
 
 
 def test_faults_are_caught_and_named_on_packages_that_to_native_made(foreign):

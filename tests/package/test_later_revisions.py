@@ -27,7 +27,7 @@ class Decoder(torch.nn.Module):
         self.cache.index_copy_(2, positions, x)
         self.average.mul_(0.9).add_(x.mean((0, 1, 2)))
         seen = torch.arange(12) <= positions.view(-1, 1)
-        heads = x.repeat_interleave(2, 1) + self.average
+        heads = torch.cat([x, -x], 1) + self.average
         attend = torch.nn.functional.scaled_dot_product_attention
         return torch.nn.functional.softplus(attend(heads, *[self.cache] * 2, seen, enable_gqa=True))
 
