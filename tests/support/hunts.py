@@ -1,5 +1,7 @@
 """Hunts with the engine in this process, which spares each test the start of a worker."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from opgauge import Unsupported
@@ -15,7 +17,7 @@ class _InProcess:
     likes_batches = False
 
     def __init__(self, engine):
-        self._engine = engine
+        self._engine, self.provider = engine, SimpleNamespace(patience=Patience())
 
     def outcomes(self, drafts):
         for draft in drafts:
