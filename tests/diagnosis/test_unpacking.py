@@ -1,9 +1,13 @@
 """Faults of unpacking, in every weight format. `benchmarks/unpacking.py` tries all pairs."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from opgauge.package.codecs import formats_by_scheme
 from tests.support.helpers import judge, named, through, verdicts
+from tests.support.strangers import HONEST
 from tests.support.unpacking.faults import FAULTS, WAYS, Unpacker
 
 BY_NAME = {fault.name: fault for fault in FAULTS}
@@ -63,3 +67,37 @@ def test_honest_ways_to_decode_pass(paths, way):
         dtype = "f32" if "w16" in path.stem else dtypes[(number + len(way)) % 3]
         results = judge(path, through(Unpacker(way=way)), f"random_blocks_{dtype}".__eq__)
         assert [(r.verdict, r.rule) for r in results.values()] == [("pass", "bound")], path.stem
+
+
+@pytest.mark.parametrize(
+    ("scheme", "stored", "change", "cause"),
+    [
+        ("int4wo_asym_g32", "weight", lambda byte: byte << 4 | byte >> 4, "nibble-order"),
+        ("int4wo_asym_g32", "zero_points", np.zeros_like, "zero-point-correction"),
+        ("int4wo_asym_g32", "zero_points", lambda z: np.roll(z, -1, 1), "zero-point-correction"),
+        ("onnx_dynamic", "original0", lambda codes: codes ^ -128, "wraps"),
+    ],
+)
+def test_so_is_one_in_a_scheme_without_a_codec(recorded, scheme, stored, change, cause):
+    def misreading(method, calls):
+        keys = [constant.key for constant in method.constants.values()]
+        data = {k: change(method.data[k]) if k.endswith(stored) else method.data[k] for k in keys}
+        return through(HONEST["lanes"])(replace(method, data=data), calls)
+
+    results = judge(*recorded(["linear"], [scheme]), misreading, "odd_blocks_f32".__eq__)
+    assert (verdicts(results), named(results)) == ({"fail"}, {cause})
+
+
+def test_a_scale_for_each_token_is_named_where_onnx_has_one_for_all(recorded):
+    def by_token(method, calls):
+        codes, scale = (method.constant(n) for n in method.constants if n[-1] in "01")
+        for (x,) in (call.inputs for call in calls):
+            low, high = x.min(1, keepdims=True), x.max(1, keepdims=True)
+            step = (high - low) / 255
+            zero = np.rint(-low / step)
+            rounded = ((np.rint(x / step) + zero).clip(0, 255) - zero) * step
+            yield [rounded @ (codes * scale).T + method.constant("p_bias")]
+
+    (path,) = recorded(["linear"], ["onnx_dynamic"])
+    results = judge(path, lambda *given: list(by_token(*given)), "odd_blocks_f32".__eq__)
+    assert (verdicts(results), named(results)) == ({"differs"}, {"activations-per-block"})

@@ -102,7 +102,7 @@ def test_plain_attention_is_the_recorded_attention(cases):
 
     for method, inputs, golden in cases("sdpa", "float"):
         table = {"scaled_dot_product_attention": attention}
-        [y] = engines.evaluator(engines.program(method), table)(*inputs)
+        [y] = engines.evaluator(engines.program(method, dynamic_shapes=True), table)(*inputs)
         np.testing.assert_allclose(y, golden, atol=1e-3, err_msg=method.name)
 
 

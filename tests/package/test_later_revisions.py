@@ -62,7 +62,7 @@ def test_an_engine_that_forgets_its_state_fails_from_the_second_call_on(stateful
 
     (result,) = judge(stateful, forgetful).values()
     assert result.verdict == "fail"
-    assert not result.worst.key.startswith("samples[0].calls[0]")
+    assert not result.worst.output.startswith("samples[0].calls[0]")
 
 
 def test_a_dynamic_case_is_one_method_and_one_sample(recorded):

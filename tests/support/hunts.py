@@ -6,6 +6,7 @@ import numpy as np
 
 from opgauge import Unsupported
 from opgauge.arithmetics.model import RECORDED
+from opgauge.engines.running.patience import Patience
 from opgauge.hunting import trying
 from opgauge.hunting.hunter import Budget, Hunter
 from opgauge.hunting.keeping import Keeper

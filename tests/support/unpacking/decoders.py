@@ -155,6 +155,7 @@ def _k_quant(bits, step, raw, n, k):
     lows = step("six-bit lows", (third & 15, third >> 4))
     firsts = step("six-bit firsts", (first & 63, second & 63), whole=(first, second))
     s, m = (np.concatenate([firsts[i], lows[i] + 16 * tops[i]], -1) for i in range(2))
+    s, m = step("six-bit fields", (s, m), packed=b[..., 4:16])
     q = _nibbles(step, b[..., -128:], 32)
     q = q + 16 * _one_bit(step, b[..., 16:48]) if bits == 5 else q
     return _with_minimums(step, n, k, b, 0, q, bits, s, m)

@@ -215,6 +215,12 @@ FAULTS = [
         ("low nibbles swapped", _SIX_BITS, "six-bit lows", _swapped),
         ("first four unmasked", _SIX_BITS, "six-bit firsts", lambda _, whole: whole),
         ("first four as nibbles", _SIX_BITS, "six-bit firsts", _both(lambda a: a & 15)),
+        (
+            "no second branch",
+            _SIX_BITS,
+            "six-bit fields",
+            lambda _, packed: (packed[..., :8] & 63, packed[..., 4:] & 63),
+        ),
         ("32 not taken off", "gguf_q3_k", "sub-block scales", lambda s: s + 32),
         ("unsigned sub-scales", "gguf_q6_k", "sub-block scales", lambda s: s % 256),
         ("q3 nibbles in pairs", "gguf_q3_k", "q3 low", lambda _, packed, j: _in_pairs(packed, j)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import setting
+from opgauge.diagnosis.edits import replacing, setting
 from opgauge.numerics.formats import F16, half_away
 from opgauge.numerics.quantizer import Quantizer
 from opgauge.package.dtypes import Array
@@ -111,11 +111,13 @@ def symmetric(clues: Clues) -> Iterator[Edit]:
 @cause(
     "activations-per-block",
     "convention",
-    "Gives each block of a token its own activation scale.",
+    "Gives each block of a token its own activation scale, or each token where all share one.",
     "Use one scale and one zero point for each token, or allow it: it is usually more accurate.",
 )
 def per_block(clues: Clues) -> Iterator[Edit]:
-    return _offered(clues, _RECORDED, _BLOCKS)
+    text = "quantizes each token by itself, where the whole tensor has one scale"
+    yield replacing(text, _RECORDED, lambda site: site.value.block == _TENSOR, block=None)
+    yield from _offered(clues, _RECORDED, _BLOCKS)
 
 
 @cause(

@@ -9,7 +9,7 @@ import numpy as np
 from opgauge.diagnosis.cause import Precedence, cause
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import as_stored, is_16_bit, saturated, times
-from opgauge.diagnosis.misreadings import values
+from opgauge.diagnosis.misreadings import floats
 from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.numerics.formats import (
     F32,
@@ -117,7 +117,7 @@ def _flushed_scales(scales: Array, site: Site) -> Array:
     precedence=Precedence.SIMPLEST,
 )
 def flushes_denormals(clues: Clues) -> Iterator[Edit]:
-    yield from for_formats(clues, values.flushed)
+    yield from for_formats(clues, floats.flushed)
     operands = (Kind.INPUT, Kind.RIGHT)
     # In a quantize op, a scale of zero gives what an overflowing inverse does.
     if any(map(_has_denormals, clues.sites(Kind.SCALES))) and not clues.sites("quantizer"):

@@ -11,7 +11,7 @@ from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import (
     replacing,
 )
-from opgauge.diagnosis.misreadings import parameters
+from opgauge.diagnosis.misreadings import neighbours
 from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.diagnosis.operands import misread
 from opgauge.numerics.formats import (
@@ -175,7 +175,7 @@ def scale_index(clues: Clues) -> Iterator[Edit]:
         yield very_first
         yield from _misordered()
     yield from _of_operands()
-    yield from for_formats(clues, parameters.scale_indices)
+    yield from for_formats(clues, neighbours.scale_indices)
 
 
 def _misordered() -> Iterator[Edit]:

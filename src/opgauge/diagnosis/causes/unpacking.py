@@ -7,7 +7,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.misreadings import parameters, places, values
+from opgauge.diagnosis.misreadings import floats, offsets, places, sub_blocks, values
 from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.package.encoding.layout import Role
 from opgauge.package.encoding.numbers import Integer
@@ -52,7 +52,7 @@ def code_value(clues: Clues) -> Iterator[Edit]:
     "Read it in the format's own type, with its sign and its denormals, and multiply by each once.",
 )
 def scale_value(clues: Clues) -> Iterator[Edit]:
-    return for_formats(clues, values.scale_values)
+    return for_formats(clues, floats.scale_values)
 
 
 @cause(
@@ -63,7 +63,7 @@ def scale_value(clues: Clues) -> Iterator[Edit]:
     "and Q6_K's are signed.",
 )
 def sub_block_scale(clues: Clues) -> Iterator[Edit]:
-    return for_formats(clues, parameters.sub_block_scales)
+    return for_formats(clues, sub_blocks.sub_block_scales)
 
 
 @cause(
@@ -73,5 +73,5 @@ def sub_block_scale(clues: Clues) -> Iterator[Edit]:
     "Apply it once, after the scale. Q4_1, Q5_1 and MLX add it; the K types subtract dmin * m.",
 )
 def block_minimum(clues: Clues) -> Iterator[Edit]:
-    yield from for_formats(clues, parameters.minimums)
-    yield from for_formats(clues, values.minimum_values)
+    yield from for_formats(clues, offsets.minimums)
+    yield from for_formats(clues, floats.minimum_values)

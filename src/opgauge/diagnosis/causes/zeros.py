@@ -12,7 +12,7 @@ from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import (
     replacing,
 )
-from opgauge.diagnosis.misreadings import parameters
+from opgauge.diagnosis.misreadings import offsets
 from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.diagnosis.operands import misread
 from opgauge.diagnosis.partial_sums import has_codes, has_integer_sums
@@ -135,8 +135,6 @@ def zero_point_correction(clues: Clues) -> Iterator[Edit]:
         yield _weight_sum(f"corrects for the zero point with {text}", wrong)
     yield _zero_points("never subtracts the second operand's zero point", lambda a, b: (a, 0))
     yield _zero_points("takes the first operand's zero point for both", lambda a, b: (a, a))
-    yield from for_formats(clues, parameters.zero_points)
-    for text, change in (
-        parameters.wrong_zero_points(0) if clues.sites("weight zero points") else ()
-    ):
+    yield from for_formats(clues, offsets.zero_points)
+    for text, change in offsets.wrong_zero_points(0) if clues.sites("weight zero points") else ():
         yield Edit(text, "weight zero points", partial(_with_other_points, change))

@@ -70,6 +70,14 @@ def of_each(text: str, roles: Roles, change: Callable[[Array], Array]) -> Edit:
     return of_parameters(text, lambda numbers: {role: change(numbers[role]) for role in roles})
 
 
+def taking(text: str, source: Role, target: Role) -> Edit:
+    return of_parameters(text, lambda numbers: {target: numbers[source]})
+
+
+def exchanging(text: str, one: Role, other: Role) -> Edit:
+    return of_parameters(text, lambda numbers: {one: numbers[other], other: numbers[one]})
+
+
 def present(form: WeightFormat, *sets: Roles) -> list[Roles]:
     """Those sets of roles that the format has whole."""
     return [roles for roles in sets if all(role in form.roles for role in roles)]

@@ -40,6 +40,8 @@ def other_places(piece: Bits) -> dict[str, Array]:
     for bit in (bit for bit in (1, 2, 4) if width <= bit):
         found[f"without the shift by {bit} within a byte"] = starts & ~bit
         found[f"with the shift by {bit} within a byte the wrong way round"] = starts ^ bit
+    for early in (early for early in (1, 2, 4) if early <= at):
+        found[f"from {8 * early} bits too early"] = starts - 8 * early
     found["from the lowest bits of each byte"] = starts - shift
     found["from the top bits of each byte"] = starts - shift + 8 - width
     for step in (step for step in _POWERS if count <= 8 * step < 8 * count):

@@ -1,33 +1,25 @@
-"""The right bits, read as the wrong number."""
+"""Codes and small integers whose bits are right, but are read as the wrong number."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
-import ml_dtypes
 import numpy as np
 
+from opgauge.diagnosis.misreadings.floats import has_e8m0, other_floats
 from opgauge.diagnosis.misreadings.making import (
-    Misread,
-    Roles,
-    of_each,
-    of_fields,
-    present,
     read_as,
-    spoken,
     valued,
 )
 from opgauge.package.codecs import formats
 from opgauge.package.dtypes import Array
 from opgauge.package.encoding import numbers
 from opgauge.package.encoding.layout import Field, Role
-from opgauge.package.encoding.numbers import Float, Integer, PowerOfTwo, Table
+from opgauge.package.encoding.numbers import Float, Integer, Table
 from opgauge.package.encoding.weight import WeightFormat
 from opgauge.reference.encoded_weights import CODES
 from opgauge.reference.sites import Edit, Site
 
 _CODES = [Role.CODES]
-_SCALES = [Role.SCALE], [Role.MINIMUM], [Role.SCALE, Role.MINIMUM]
 
 
 def other_integers(what: str, role: Role, field: Field) -> Iterator[Edit]:
@@ -81,7 +73,8 @@ def nibble_signs(form: WeightFormat) -> Iterator[Edit]:
         "masks the high nibble, but does not shift it down": lambda q, high, _: 15 * q * high,
         "does not mask the low nibble": lambda q, high, other: 16 * other * ~high,
     }.items():
-        yield from [Edit(text, CODES, partial(_unmasked, change))] * (field.pieces[0].width == 4)
+        if field.pieces[0].width == 4:
+            yield Edit(text, CODES, partial(_unmasked, change))
 
 
 def byte_signs(form: WeightFormat) -> Iterator[Edit]:
@@ -112,14 +105,14 @@ def with_entry(index: int, value: float) -> Edit:
 def code_values(form: WeightFormat) -> Iterator[Edit]:
     field = form.roles[Role.CODES]
     if isinstance(field.number, Float):
-        yield from _other_floats(form, _CODES, "weight")
+        yield from other_floats(form, _CODES, "weight")
     if field.bits == 4 and not isinstance(field.number, Integer):
         yield from _other_tables(field)
     if field.bits == 8 and isinstance(field.number, Float):
         yield read_as("reads fp8 weights as int8", _CODES, numbers.SIGNED)
         text = "reads fp8 weights with the other split of exponent and fraction, and no NaN"
         yield valued(text, _CODES, partial(_shifted_out, 2 if field.number == numbers.E4M3 else 3))
-    if field.bits == 8 and not isinstance(field.number, Integer) and not _has_e8m0(form):
+    if field.bits == 8 and not isinstance(field.number, Integer) and not has_e8m0(form):
         text = "reads fp8 weights with an exponent bias that is one more, as in the fnuz types"
         yield valued(text, _CODES, lambda _, right: right / 2)
         text = "reads fp8 weights with an exponent bias that is one less"
@@ -132,10 +125,6 @@ def _shifted_out(fraction_bits: int, stored: Array, right: Array) -> Array:
     size = ((exponent > 0) + fraction / 2**fraction_bits) * 2.0 ** (np.maximum(exponent, 1) - bias)
     signed: Array = np.where(stored > 127, -size, size)
     return signed
-
-
-def _has_e8m0(form: WeightFormat) -> bool:
-    return Role.SCALE in form.roles and isinstance(form.roles[Role.SCALE].number, PowerOfTwo)
 
 
 def _other_tables(field: Field) -> Iterator[Edit]:
@@ -161,78 +150,5 @@ def _other_tables(field: Field) -> Iterator[Edit]:
         "the table's entry rounded to bf16": numbers.BF16.rounded(right),
     }
     for words, table in tables.items():
-        is_a_gain = np.array_equal(table * right[7], right * table[7])
-        yield from [read_as(f"takes each code for {words}", _CODES, Table(tuple(table)))][
-            is_a_gain:
-        ]
-
-
-def _smallest_normal(field: Field) -> float:
-    assert isinstance(field.number, Float)
-    return float(ml_dtypes.finfo(field.number.dtype).smallest_normal)  # type: ignore[no-untyped-call]
-
-
-def _bytes_reversed(field: Field) -> Field:
-    return replace(field, pieces=field.pieces[::-1])
-
-
-def _of_denormals(text: str, roles: Roles, wrong: Callable[[Array, float], Array]) -> Edit:
-    def change(field: Field) -> Field:
-        if not isinstance(field.number, Float):  # another edit has come first
-            return field
-        least = _smallest_normal(field)
-        number = Misread(field.number, lambda _, x: np.where(np.abs(x) < least, wrong(x, least), x))
-        return replace(field, number=number)
-
-    return of_fields(text, roles, change)
-
-
-def _other_floats(form: WeightFormat, roles: Roles, what: str) -> Iterator[Edit]:
-    bits = form.roles[roles[0]].bits
-    if bits > 4:
-        yield valued(f"ignores the sign of each {what}", roles, lambda _, right: np.abs(right))
-    if bits > 8:
-        yield of_fields(f"reads each {what} as big-endian", roles, _bytes_reversed)
-    others = {8: ("E4M3", "E5M2"), 16: ("F16", "BF16")}.get(bits, ())
-    for name in (name for name in others if getattr(numbers, name) != form.roles[roles[0]].number):
-        yield read_as(f"reads each {what} as {name.lower()}", roles, getattr(numbers, name))
-    if form.roles[roles[0]].number == numbers.E4M3:
-        text = f"takes a {what} with the top exponent for infinite or NaN, as in IEEE's types"
-        yield valued(text, roles, lambda _, right: np.where(np.abs(right) > 240, np.nan, right))
-    text = f"gives a denormal {what} the leading 1 of a normal one"
-    yield _of_denormals(text, roles, lambda x, least: (x + np.copysign(least, x)) / 2)
-    yield _of_denormals(
-        f"{text}, but for zero", roles, lambda x, least: (x + np.sign(x) * least) / 2
-    )
-    yield _of_denormals(f"halves each denormal {what}", roles, lambda x, least: x / 2)
-
-
-def flushed(form: WeightFormat) -> Iterator[Edit]:
-    for roles in present(form, _CODES, *_SCALES):
-        if isinstance(form.roles[roles[0]].number, Float):
-            what = "weight code" if roles is _CODES else spoken(roles)
-            yield _of_denormals(f"flushes each denormal {what} to zero", roles, lambda x, _: 0 * x)
-    if isinstance(table := form.roles[Role.CODES].number, Table) and table.values[7] == 12:
-        text = "flushes each denormal weight code to zero"
-        yield valued(text, _CODES, lambda stored, right: right * (stored % 8 > 1))
-
-
-def scale_values(form: WeightFormat) -> Iterator[Edit]:
-    for roles in present(form, [Role.SCALE], [Role.SCALE, Role.MINIMUM]):
-        if isinstance(form.roles[Role.SCALE].number, Float):
-            yield from _other_floats(form, roles, spoken(roles))
-    for roles in present(form, [Role.SCALE], [Role.TENSOR_SCALE]):
-        yield of_each(f"leaves out the {spoken(roles)}", roles, np.ones_like)
-        yield of_each(f"divides by the {spoken(roles)}", roles, lambda scales: 1 / scales)
-        yield of_each(f"applies the {spoken(roles)} twice", roles, np.square)
-    if _has_e8m0(form):
-        for factor, bias in ((2, 126), (0.5, 128)):
-            text = f"takes each scale for 2^(e - {bias}), or its codes times {factor}"
-            yield of_each(text, [Role.SCALE], partial(np.multiply, factor))
-    elif Role.SCALE in form.roles and form.roles[Role.SCALE].bits == 8:
-        yield read_as("reads each scale as e8m0", [Role.SCALE], PowerOfTwo())
-
-
-def minimum_values(form: WeightFormat) -> Iterator[Edit]:
-    if Role.MINIMUM in form.roles:
-        yield from _other_floats(form, [Role.MINIMUM], "minimum")
+        if not np.array_equal(table * right[7], right * table[7]):  # which is a gain
+            yield read_as(f"takes each code for {words}", _CODES, Table(tuple(table)))

@@ -27,7 +27,7 @@ class Rectifier(TensorSpace):
     def parameters(self, scheme: DraftScheme) -> Sequence[Parameter]:
         settings = [Choice("beta", (1, 2.5, 0.25), usual=2), Choice("threshold", (20, 6), usual=2)]
         settings = [Choice("alpha", (1.0, 1.6733, 0.1), usual=2)] if self.op == "elu" else settings
-        return [*self.shape_parameters(), *settings, *_operand("x", scheme, 120)]
+        return [*self.shape_parameters(), *settings, *operand("x", scheme, highest=120)]
 
     def build(self, s: Settings, data: Data, make: Make) -> Draft:
         settings = [s.alpha] if self.op == "elu" else [s.beta, s.threshold]
