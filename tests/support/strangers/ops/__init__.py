@@ -1,5 +1,12 @@
 """A function for each op. It takes a Kernel, then the op's arguments with floats in float32."""
 
-from tests.support.strangers.ops import elementwise, products, quantization, reductions, windows
+from tests.support.strangers.ops import (
+    elementwise,
+    later,
+    products,
+    quantization,
+    reductions,
+    windows,
+)
 
-OPS = elementwise.OPS | products.OPS | quantization.OPS | reductions.OPS | windows.OPS
+OPS = later.OPS | elementwise.OPS | products.OPS | quantization.OPS | reductions.OPS | windows.OPS
