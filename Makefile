@@ -8,7 +8,7 @@ SHARED := $(wildcard src/opgauge/exporting/cmake/* src/opgauge/exporting/include
 # What opgauge sets for its own workers (processes.py): no spinning threads, and fewer page faults.
 TUNED := OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
 
-.PHONY: install demo test lint docs lock suite capture fuzz
+.PHONY: install demo test lint docs lock suite capture audit fuzz
 
 install: .venv/installed
 
@@ -55,6 +55,10 @@ capture: install build/transformers
 		--from examples/capture/models.py:minilm --from examples/capture/models.py:resnet
 
 # FUZZ takes its options, as in: make fuzz FUZZ='--targets outputs --seconds 10'
+audit: install build/transformers
+	$(INSTALL) --no-deps --target build/polygraphy polygraphy
+	PYTHONPATH=build/transformers:build/polygraphy $(BIN)/python -m benchmarks.audit
+
 fuzz: install
 	$(INSTALL) --group fuzz
 	$(BIN)/python -m fuzz $(FUZZ)

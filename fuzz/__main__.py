@@ -12,6 +12,8 @@ import atheris
 # The judge's arithmetic is left out: following it would only make each run slower.
 _FOLLOWED = [
     "opgauge.arithmetics",
+    "opgauge.auditing",
+    "opgauge.models",
     "opgauge.package",
     "opgauge.exporting",
     "opgauge.reference",
@@ -28,10 +30,11 @@ def fuzz(name: str, packages: Path, work: Path, options: list[str]) -> None:
         del sys.modules[module]  # to import it again, with its coverage
     with atheris.instrument_imports(include=_FOLLOWED):
         from opgauge.errors import OpgaugeError
+        from tests.support.fuzzing import models
         from tests.support.fuzzing.seeds import cut_seeds
         from tests.support.fuzzing.targets import TARGETS
 
-    target = TARGETS[name](cut_seeds(packages.glob("*.ptn")), work)
+    target = (TARGETS | models.TARGETS)[name](cut_seeds(packages.glob("*.ptn")), work)
     corpus = work / "corpus"
     corpus.mkdir()
     for number, data in enumerate(target.corpus()):
@@ -49,6 +52,7 @@ def fuzz(name: str, packages: Path, work: Path, options: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
     names = ["archive", "graph", "index", "lies", "outputs", "arithmetics", "rules"]
+    names += ["onnx", "tflite", "pt2", "gguf", "tensors"]
     parser.add_argument("--targets", nargs="+", choices=names, default=names)
     parser.add_argument("--seconds", type=int, default=120, help="for each target")
     parser.add_argument("--packages", type=Path, help="to cut seeds from (default: record them)")

@@ -131,3 +131,42 @@ def test_the_report_gives_each_schemes_cost_and_names_the_wrong_layer(model, tmp
     assert (
         "test ran 5 of the 5 layers of cases, and gets 1 wrong; the first is block.linear2" in rows
     )
+
+
+class Conv1D(nn.Module):
+    """As GPT-2 has it."""
+
+    def __init__(self, nf, nx):
+        super().__init__()
+        self.nf = nf
+        self.weight, self.bias = nn.Parameter(torch.randn(nx, nf)), nn.Parameter(torch.randn(nf))
+
+    def forward(self, x):
+        return torch.addmm(self.bias, x, self.weight)
+
+
+class Decoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.slope = Conv1D(8, 32), nn.PReLU()
+
+    def forward(self, x):
+        return [self.slope(self.layer(rows)).softmax(-1) for rows in (x, *x.split(1))]
+
+
+def test_a_models_own_layers_and_its_decoding_are_captured_and_the_rest_is_listed(tmp_path):
+    model, x = Decoder(), torch.randn(10, 32)
+    cases = opgauge.capture(model, x)
+    assert [(case.name, len(inputs_of(case))) for case in cases] == [
+        *(("layer", 1), ("layer.1x32", 8)),
+        *(("slope", 1), ("slope.1x8", 8)),
+    ]
+    made = opgauge.generate(tmp_path, sources=cases, schemes=["float", "int4wo_g32"], dtypes="f32")
+    [call] = calls_of(Package(made[0].path), "golden", "layer_f32")
+    np.testing.assert_allclose(call.outputs[0], model.layer(x).detach(), atol=1e-5)
+    assert Package(made[1].path).methods == ("layer_f32", "layer.1x32_f32")
+    *_, coverage = layer_tables(opgauge.layer_costs(tmp_path))
+    assert (
+        "22 of the 33 ops that it ran, views aside. In no captured layer: 11 softmax." in coverage
+    )
+    assert "Of the layers' calls, 4 were past the limits" in coverage

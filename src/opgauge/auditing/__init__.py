@@ -8,9 +8,11 @@ Each node is judged on the inputs that the engine really gave it, so no error pi
 `auditor.py` gets the tensors, and `ledger.py` puts the results together. See docs/audit.md.
 """
 
+import shlex
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from opgauge.arithmetics.files import Named
@@ -20,6 +22,7 @@ from opgauge.auditing.inputs import Inputs
 from opgauge.auditing.ledger import Ledger
 from opgauge.auditing.selection import Selection
 from opgauge.auditing.tensor_files import read_tensors
+from opgauge.checking import rerunning
 from opgauge.checking.checker import Checker, judging_versions
 from opgauge.checking.providers import DEFAULT_TIMEOUT, choose_providers
 from opgauge.checking.schedule import Progress
@@ -94,7 +97,10 @@ def audit(
                     auditor.of_dump(dump, given)
             except KeyboardInterrupt:  # what has been judged is kept
                 was_interrupted, ledger.unreached = True, INTERRUPTED
-            results += ledger.results(folder)
+            source = providers[provider] if provider else ["--tensors", str(tensors)]
+            words = ["opgauge", "audit", str(model), *source]
+            words += [] if inputs is None else ["--inputs", str(inputs)]
+            results += (_with_rerun(r, checker, words) for r in ledger.results(folder))
         audits.append(ledger.summary())
         if provider is not None:
             descriptions[provider.name] = (tapper.engine if tapper else provider).description
@@ -111,3 +117,10 @@ def audit(
     if was_interrupted:
         raise Interrupted(checker.with_expectations(report))
     return checker.with_expectations(report)
+
+
+def _with_rerun(result: Result, checker: Checker, words: list[str]) -> Result:
+    if result.verdict in ("pass", "unsupported") or not result.nodes:
+        return result
+    only = rerunning.option("--methods", rerunning.literal(result.nodes[-1]))
+    return rerunning.from_here(replace(result, rerun=shlex.join([*words, *checker.rules(), *only])))

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 
-from opgauge.auditing import one_by_one
+from opgauge.auditing import one_by_one, rounded_copies
 from opgauge.auditing.fusion import Fusions
 from opgauge.auditing.groups import Group, groups_of, translated
 from opgauge.auditing.inputs import Inputs
@@ -46,8 +46,10 @@ class Auditor:
         if strays := [name for name in dump if name not in known]:
             ledger.notes.append(f"The model has no tensor called {some_of(strays)}.")
         tensors = ChainMap[str, Array](inputs.given, dump)  # type: ignore[arg-type]
+        unrounded = rounded_copies.are_in(tensors, model, groups, ledger.judge)
+        ledger.notes += [rounded_copies.NOTE] * unrounded
         for group in self._counted(groups):
-            ledger.enter(Case(group, tensors, tensors))
+            ledger.enter(Case(group, tensors, tensors, unrounded_inputs=unrounded))
 
     def with_taps(self, tapper: Tapper, inputs: Inputs) -> None:
         model, ledger = self._model, self._ledger

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opgauge.errors import PackageError, Unsupported, one_line
+from opgauge.models import aten
 from opgauge.models.assembly import calls_behind
 from opgauge.models.model import Model, ModelNode, Translation
-from opgauge.models.tensor import Tensor
-from opgauge.package.dtypes import Array
+from opgauge.models.tensor import Tensor, constant
+from opgauge.numerics.formats import FORMATS
+from opgauge.package.dtypes import BF16, F16, F32, Array
 from opgauge.reference.guard import BYTES, BYTES_PER_ELEMENT
 from opgauge.resources import memory_cap
 
@@ -106,6 +108,14 @@ def operand(model: Model, name: str, tensors: Mapping[str, Array]) -> Tensor | N
         raise PackageError(f"{model.path}: {error}", model.path) from error
 
 
+def _before_rounding(x: Tensor) -> Tensor:
+    if x.dtype not in (F16, BF16):
+        return x
+    sizes = np.abs(np.nan_to_num(x.array.astype(np.float64), posinf=0, neginf=0))
+    room = constant(0.51 * FORMATS[x.dtype].ulp(sizes), F32)
+    return aten.cast(aten.give_or_take(aten.cast(x, F32), room), x.dtype)
+
+
 def translated(
     model: Model, group: Group, tensors: Mapping[str, Array], translation: Translation
 ) -> dict[str, Tensor]:
@@ -117,6 +127,12 @@ def translated(
         for name in node.inputs:
             if name not in values:
                 values[name] = operand(model, name, tensors if name in group.inputs else {})
+                if (
+                    translation.unrounded_inputs
+                    and name in group.inputs
+                    and name not in model.fixed
+                ):
+                    values[name] = _before_rounding(values[name])
         operands = [values[name] for name in node.inputs]
         try:
             with guarded(operands):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from opgauge.auditing.tensor_files import read_tensors
-from opgauge.errors import UsageError, unknown_name
+from opgauge.errors import Unsupported, UsageError, unknown_name
 from opgauge.models import limits
 from opgauge.models.model import Input, Model
 from opgauge.package.dtypes import Array, describe, is_float
@@ -164,4 +164,7 @@ def _stored_behind(model: Model, name: str) -> Array | None:
     """A table may be dequantized or cast first."""
     if name not in model.constants and name in model.producers:
         name = next(iter(model.producers[name].inputs), "")
-    return model.constants.get(name)
+    try:
+        return model.constants.get(name)
+    except Unsupported:
+        return None

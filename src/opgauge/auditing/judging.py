@@ -36,8 +36,14 @@ class Case:
     tensors: Mapping[str, Array]
     outputs: Mapping[str, Array]
     note: str | None = None
-    way: int = 0  # this and `for_causes` say which translation is judged
+    unrounded_inputs: bool = False
+    way: int = 0  # these three say which translation is judged
     for_causes: bool = False
+
+    def translation(self) -> Translation:
+        return Translation(
+            way=self.way, for_causes=self.for_causes, unrounded_inputs=self.unrounded_inputs
+        )
 
 
 class _Seen(NamedTuple):
@@ -107,7 +113,9 @@ class Judge:
 
     def _heard(self, key: str, case: Case) -> Result:
         case.way, case.for_causes, op = 0, False, case.group.op
-        results = translated(self._model, case.group, case.tensors, translation := Translation())
+        results = translated(
+            self._model, case.group, case.tensors, translation := case.translation()
+        )
         if all(y.is_constant and _same(y.array, case.outputs.get(n)) for n, y in results.items()):
             return self.blank(case.group, rule="bound", resolution=0.0)  # in any dtype, at any size
         seen = _seen(key, case, results, translation)
@@ -153,7 +161,7 @@ class Judge:
         return self._see(key, case), False
 
     def _see(self, key: str, case: Case) -> _Seen:
-        translation = Translation(way=case.way, for_causes=case.for_causes)
+        translation = case.translation()
         results = translated(self._model, case.group, case.tensors, translation)
         return _seen(key, case, results, translation)
 

@@ -20,6 +20,7 @@ from opgauge.models.model import Model
 from opgauge.package import Method
 from opgauge.package.dtypes import BF16, F16, Array
 
+_PART_BYTES = 16 << 20
 UNKNOWN_INPUTS = NoOutputs("unsupported", "its inputs are unknown")
 
 
@@ -34,17 +35,18 @@ class _Reader(NamedTuple):
 
 _READERS = {
     ("onnxruntime", "onnx"): _Reader(
-        "onnxruntime.model_files:ModelFiles", 32, tells_survivors=True
+        "opgauge.engines.onnxruntime.model_files:ModelFiles", 32, tells_survivors=True
     ),
-    ("openvino", "onnx"): _Reader("openvino.model_files:ModelFiles", 1),
-    ("litert", "tflite"): _Reader("tflite.model_files:ModelFiles", 32),
-    ("torch", "pt2"): _Reader("torch:TorchEngine", 1, fuses=False),
+    ("openvino", "onnx"): _Reader("opgauge.engines.openvino.model_files:ModelFiles", 1),
+    ("litert", "tflite"): _Reader("opgauge.engines.tflite.model_files:ModelFiles", 32),
+    ("torch", "pt2"): _Reader("opgauge.engines.torch:TorchEngine", 1, fuses=False),
 }
 
 
 class Tapper:
     def __init__(self, model: Model, engine: IsolatedEngine, reader: _Reader) -> None:
         self._model, self.engine, self.fuses = model, engine, reader.fuses
+        self._largest = _PART_BYTES // 4  # of the latest tensors, in bytes. It sizes the next part.
         self._tells_survivors = reader.tells_survivors
         # ONNX Runtime computes most 16-bit ops in float32, and rounds only what it shows.
         self._part = reader.part if {F16, BF16}.isdisjoint(model.dtypes.values()) else 1
@@ -90,8 +92,11 @@ class Tapper:
 
         The caller may then put others there, for the groups after it.
         """
-        for first in range(0, len(groups), self._part):
-            yield from self._halving(groups[first : first + self._part], store)
+        first = 0
+        while first < len(groups):
+            count = min(max(_PART_BYTES // self._largest, 1), self._part)
+            yield from self._halving(groups[first : first + count], store)
+            first += count
 
     def _halving(
         self, groups: Sequence[Group], store: Store
@@ -99,6 +104,7 @@ class Tapper:
         found = self.run(groups, store, [name for group in groups for name in group.outputs])
         if not isinstance(found, NoOutputs):
             store.update(found)
+            self._largest = max([self._largest // 2, 1, *(y.nbytes for y in found.values())])
             del found
             yield from ((group, None) for group in groups)
         elif len(groups) == 1:
@@ -131,7 +137,7 @@ def tapper_for(
     if hostile:
         raise UsageError(f"--hostile is for engines that get one node at a time, not for {engine}")
     own = {key: value for key, value in options.items() if key.rpartition(".")[0] in ("", label)}
-    name = f"{label}=opgauge.engines.{reader.target}"
+    name = f"{label}={reader.target}"
     (provider,) = choose_providers(name, None, None, own, timeout, verbose)
     assert isinstance(provider, IsolatedEngine)
     return Tapper(model, provider, reader)

@@ -6,35 +6,52 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_map_only
 
+from opgauge.catalog.capture_coverage import Coverage
 from opgauge.catalog.foreign import Arguments
 
-_MOST_CALLS = 8  # of a layer that is called again and again
+_MOST_CALLS, _MOST_SHAPES = 8, 4  # of a layer that is called again and again
 
 
 def keep(
-    seen: dict[str, list[Arguments]],
+    seen: dict[str, list[list[Arguments]]],
     path: str,
+    stand_in: nn.Module,
     max_tokens: int | None,
+    coverage: Coverage,
     layer: nn.Module,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> None:
-    """Keeps copies, so that the rest of an activation is freed and no later op can change it."""
+    """Keeps copies, so that the rest of an activation is freed and no later op can change it.
+
+    `seen` gets a list of calls for each shape. `stand_in` is the layer as it will be recorded.
+    """
     if kwargs:
         bound = inspect.signature(layer.forward).bind(*args, **kwargs)
         args, kwargs = bound.args, bound.kwargs
     # Nothing says which axes count tokens for a `forward` of someone's own.
-    plain = type(layer).forward.__module__.startswith("torch.")
-    if max_tokens is not None and plain and args and isinstance(args[0], torch.Tensor):
-        args = (_capped(layer, args[0], max_tokens), *args[1:])
-    if not (call := Arguments(args, kwargs)).tensors():
-        return
-    calls = seen.setdefault(path, [])
-    shapes = [tree_map_only(torch.Tensor, lambda x: x.shape, c) for c in (call, *calls[:1])]
-    if len(calls) < _MOST_CALLS and shapes[0] == shapes[-1]:
-        calls.append(tree_map_only(torch.Tensor, lambda x: x.to("cpu", copy=True), call))
+    plain = type(stand_in).forward.__module__.startswith("torch.")
+    with _disable_current_modes():  # these ops are not the model's
+        if max_tokens is not None and plain and args and isinstance(args[0], torch.Tensor):
+            args = (_capped(stand_in, args[0], max_tokens), *args[1:])
+        if not (call := Arguments(args, kwargs)).tensors():
+            return
+        by_shape = seen.setdefault(path, [])
+        calls = next((own for own in by_shape if _shapes(own[0]) == _shapes(call)), None)
+        is_new = all(own[0].tensors()[0].shape != call.tensors()[0].shape for own in by_shape)
+        if calls is None and is_new and len(by_shape) < _MOST_SHAPES:
+            by_shape.append(calls := [])
+        if calls is None or len(calls) == _MOST_CALLS:
+            coverage.calls_left_out += 1
+        else:
+            calls.append(tree_map_only(torch.Tensor, lambda x: x.to("cpu", copy=True), call))
+
+
+def _shapes(call: Arguments) -> Any:
+    return tree_map_only(torch.Tensor, lambda x: x.shape, call)
 
 
 def _capped(layer: nn.Module, x: torch.Tensor, most: int) -> torch.Tensor:

@@ -56,6 +56,7 @@ class Case:
     # Whether its samples differ in shape. They are then the calls of one sample, on one method
     # whose sizes run from the least to the greatest that they have.
     dynamic: bool = False
+    coverage: str | None = None  # of a captured layer: what its model's cases leave out
 
     @classmethod
     def of(cls, name: str, model: Callable[..., Any], *samples: Any, **fields: Any) -> Case:

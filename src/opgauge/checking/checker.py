@@ -107,11 +107,14 @@ class Checker:
     def with_expectations(self, report: Report) -> Report:
         return apply_expectations(report, self._expectations) if self._expectations else report
 
-    def rerun(self, provider: OutputProvider, path: Path, result: Result) -> str:
-        words = ["opgauge", "check", str(path), *self._providers[provider]]
-        words += [] if self._rule == "bound" else ["--rule", self._rule]
+    def rules(self) -> list[str]:
+        """As a command line gives them."""
+        words = [] if self._rule == "bound" else ["--rule", self._rule]
         words += ["--arithmetic", str(self._named)] if self._named else []
-        words += ["--allow", ",".join(self._allow)] if self._allow else []
+        return words + (["--allow", ",".join(self._allow)] if self._allow else [])
+
+    def rerun(self, provider: OutputProvider, path: Path, result: Result) -> str:
+        words = ["opgauge", "check", str(path), *self._providers[provider], *self.rules()]
         words += rerunning.option("--methods", rerunning.literal(result.method))
         return shlex.join(words)
 

@@ -30,6 +30,7 @@ def costs_in(package: Package, methods: Collection[str] | None = None) -> Iterat
     kinds, model, scheme = noted.get("layers"), str(noted.get("op")), str(noted.get("scheme"))
     if not isinstance(kinds, dict) or "precise" not in package.sets:
         return
+    coverage = str(noted["coverage"]) if noted.get("coverage") else None
     sets = [name for name in ("precise", "unquantized") if name in package.sets]
     for method in package.methods:
         layer, _, dtype = method.rpartition("_")
@@ -38,7 +39,10 @@ def costs_in(package: Package, methods: Collection[str] | None = None) -> Iterat
                 costs = [_snr_db(package, method, name) for name in sets]
             package.release()
             kind = str(kinds[layer])
-            yield LayerCost(package.name, method, model, layer, kind, scheme, dtype, *costs)
+            figures = costs[0], costs[1] if costs[1:] else None
+            yield LayerCost(
+                package.name, method, model, layer, kind, scheme, dtype, *figures, coverage
+            )
 
 
 def _snr_db(package: Package, method: str, against: str) -> float:

@@ -46,6 +46,7 @@ class Translation:
     # Some ops have two forms: the one with the tightest bound, and one that causes know better.
     for_causes: bool = False
     has_two_forms: bool = False
+    unrounded_inputs: bool = False  # whether the kernel had 16-bit inputs before their rounding
     allowed: set[str] = field(default_factory=set)  # causes that the model itself asks for
     only_roughly: str | None = None  # why its results are close, but have no bound
 

@@ -55,6 +55,14 @@ def dequantize(codes: Tensor, scale: float, zero_point: int, dtype: DType = F32)
     return call(DEQUANTIZE, dtype, input=codes, **args, out_dtype=None if dtype == F32 else dtype)
 
 
+def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """If `x` is dequantized its codes are reshaped, so that the next op still follows a DQ."""
+    if x.source is None or x.source.op != DEQUANTIZE:
+        return aten.reshape(x, shape)
+    args = x.source.args
+    return dequantize(aten.reshape(args["input"], shape), args["scale"], args["zero_point"])
+
+
 def spread(parameter: Tensor, like: Tensor, axis: int, block: int = 0) -> Tensor:
     """Scales or zero points, one for each tensor, channel or block, to broadcast against `like`."""
     if parameter.size == 1:

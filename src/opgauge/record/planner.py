@@ -139,6 +139,7 @@ class Planner:
             notes["user_cases"] = digest([case.checksum for case in added.values()])
         if layers := {name: case.captured for name, case in added.items() if case.captured}:
             notes["layers"] = layers
+            notes["coverage"] = next((c.coverage for c in added.values() if c.coverage), None)
         largest = max((case.size for case in added.values()), default=0)
         count = None if in_suite else len(selected)
         return Job(op, scheme, notes, count, self._skipped(op, scheme), largest)

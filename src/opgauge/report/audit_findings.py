@@ -37,6 +37,10 @@ def results_of(report: Report, audit: Audit) -> list[Result]:
     return sorted(own, key=lambda result: result.place or math.inf)
 
 
+def first_faulty(results: Iterable[Result]) -> Result | None:
+    return next((r for r in results if r.fails() and r.place and not r.left_out), None)
+
+
 def folded(results: Iterable[Result]) -> list[list[Result]]:
     """Each finding's results. Those that change the model's outputs most come first."""
     alike: dict[object, list[Result]] = {}

@@ -36,8 +36,7 @@ def _audit(report: Report, audit: Audit, everything: bool) -> Iterator[Line]:
     results = audit_findings.results_of(report, audit)
     if len(report.audits) > 1:
         yield Line(f"{audit.file} on {audit.engine}", "bold")
-    faulty = (result for result in results if result.fails() and not result.left_out)
-    if (first := next(faulty, None)) and first.place:
+    if first := audit_findings.first_faulty(results):
         where = f"{_short(first)} ({first.op}, node {first.place:,} of {audit.nodes:,})"
         yield from (Line(f"First faulty node: {where}: {title_of(first)}", "bold red"), Line(""))
     findings = audit_findings.folded(results)
@@ -91,6 +90,7 @@ def _body(own: Sequence[Result], everything: bool) -> Iterator[str]:
     yield f"Note: {first.note}" if first.note else ""
     saved = [result.saved for result in own if result.saved]
     yield f"Saved as {some_of(saved, len(saved) if everything else 1)}" if saved else ""
+    yield f"Rerun: {first.rerun}" if first.rerun and everything else ""
 
 
 def _coverage(audit: Audit, results: Sequence[Result], everything: bool) -> Iterator[Line]:

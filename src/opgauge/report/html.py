@@ -26,13 +26,13 @@ from opgauge.results import Report, Result
 
 BUDGET = 4_900_000  # bytes
 _FEWEST_CELLS = 32
-_STYLES = ("theme.css", "overview.css", "matrix.css", "method.css", "charts.css")
+_STYLES = ("theme.css", "overview.css", "matrix.css", "method.css", "charts.css", "audit.css")
 # They are joined into one module, so each sees the others' names. page/sections.js says how to add
 # a section; the page shows those in the order of their scripts.
 _SCRIPTS = (
     *("dom.js", "words.js", "model.js", "search.js", "view.js", "sections.js", "scrolling.js"),
     *("header.js", "filters.js", "links.js", "heat_map.js", "histogram.js", "method.js"),
-    *("hunt.js", "causes.js", "matrix.js", "list.js", "tables.js", "environment.js"),
+    *("hunt.js", "audit.js", "causes.js", "matrix.js", "list.js", "tables.js", "environment.js"),
     "main.js",
 )
 _IN_INDEX = ("engine", "package", "method", "verdict")

@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from opgauge.diagnosis.cause import causes
+from opgauge.report import audit_findings
 from opgauge.report.arithmetic_costs import costs_of_passes
 from opgauge.report.resolution import resolution_of_passes
 from opgauge.report.topics import Topic, barely_checked, reason, topics
 from opgauge.report.unsupported import reasons_by_message
-from opgauge.results import Origin, Report, Result
+from opgauge.results import Audit, Origin, Report, Result
 
 # A hunt's finding may have neither a trigger nor a file, but its details start with its case.
 _SHRUNK_CASE = re.compile(r"(^|\. )(Smallest|Seen with): ")
@@ -59,12 +60,36 @@ def index(report: Report, strict: bool) -> dict[str, Any]:
         "layers": report.layers,
         "seed": None if report.seed is None else str(report.seed),  # too long for a script's number
         "tallies": report.tallies,
+        "audits": [_audit(report, audit) for audit in report.audits],
         "engines": [{"name": name, "facts": report.engines.get(name, {})} for name in names],
         "packages": [
             {"name": name, **vars(report.packages.get(name, Origin(name, "")))} for name in packages
         ],
         "topics": [_topic(*subject) for subject in subjects],
         "rows": rows,
+    }
+
+
+def _audit(report: Report, audit: Audit) -> dict[str, Any]:
+    """It names a result by its place in the report."""
+    places = {result.key: place for place, result in enumerate(report.results)}
+    results = audit_findings.results_of(report, audit)
+    first, (judged, gaps) = audit_findings.first_faulty(results), audit_findings.coverage(results)
+    findings = [
+        {
+            "title": audit_findings.title_of(own[0]),
+            "effect": None if own[0].effect is None else audit_findings.effect_text(own[0].effect),
+            "ids": [places[result.key] for result in own],
+        }
+        for own in audit_findings.folded(results)
+    ]
+    return {
+        **vars(audit),
+        "first": first and places[first.key],
+        "lead": first and audit_findings.title_of(first),
+        "findings": findings,
+        "coverage": audit_findings.coverage_text(audit, judged, gaps),
+        "gaps": gaps,
     }
 
 

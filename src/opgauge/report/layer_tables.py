@@ -30,6 +30,7 @@ def layer_tables(
             yield Line(f"{model} in {dtype}: {_TITLE}", "bold")
             yield from _table([cost for cost in own if cost.dtype == dtype], verdicts)
             yield ""
+        yield from dict.fromkeys(f"{model}: {cost.coverage}" for cost in own if cost.coverage)
         yield from _tally(model, verdicts)
 
 

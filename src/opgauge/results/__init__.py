@@ -228,6 +228,7 @@ class LayerCost:
     dtype: str
     snr_db: float  # of `golden` against `precise`, which has the scheme's own weights
     unquantized_snr_db: float | None = None  # against the layer before it was quantized
+    coverage: str | None = None  # what the cases of its model leave out
 
 
 @dataclass(frozen=True)

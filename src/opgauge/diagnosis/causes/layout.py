@@ -195,6 +195,11 @@ def layout(clues: Clues) -> Iterator[Edit]:
             ("takes the first dimension for M", 0),
         ):
             yield Edit(text, "result 0", partial(_first_rows, axis), lambda s: s.value.ndim > 2)
+        for text, read in (
+            ("reads the weights transposed", lambda w: _unswapped(w, -2, -1)),
+            ("reads transposed weights as if they were not", lambda w: w.mT),
+        ):
+            yield Edit(text, "weights", partial(_reading, read), whole=True)
     yield from _operands()
     for text, choose in _AXES.items():
         yield Edit(f"normalizes {text}", "axes", partial(_other_axes, choose), lambda s: s.value)

@@ -78,7 +78,15 @@ def _results(clues: Clues) -> Iterator[tuple[str, tuple[str, ...], Site]]:
     residual=True,
 )
 def gain(clues: Clues) -> Iterator[Edit]:
-    return _last_step(clues, "multiplies the result by {:.9g}", times, 1.0, 1.0625)
+    yield from _last_step(clues, "multiplies the result by {:.9g}", times, 1.0, 1.0625)
+    # Among codes so small a gain shows too seldom to be fitted.
+    text = "cuts 1 / scale to a whole number as it quantizes the result"
+    yield Edit(text, "values to requantize", _by_whole_inverse, lambda site: site["scale"] < 0.1)
+
+
+def _by_whole_inverse(y: Value, site: Site) -> Value:
+    inverse = np.floor(np.float32(1) / np.float32(site["scale"]))
+    return replace(y * float(inverse * np.float64(site["scale"])), grid=None)
 
 
 def _plus(y: Value, number: float) -> Value:

@@ -54,6 +54,7 @@ class ModelFiles:
     def _options(self, level: str) -> Any:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3  # it warns of each fusion that a tap prevents
+        options.enable_cpu_mem_arena = False  # it would double its size, and keep that
         options.graph_optimization_level = _LEVELS[level]
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.x64quantprecision", f"{self._precise:d}")

@@ -66,6 +66,11 @@ def softmax(x: Tensor, axis: int, log: bool = False) -> Tensor:
     return call(f"aten._{'log_' * log}softmax.default", self=x, dim=axis, half_to_float=False)
 
 
+def give_or_take(x: Tensor, amount: Tensor | float) -> Tensor:
+    """`x`, with so much more room in its bound. A division may round, so this sign may be any."""
+    return x + unary("sign", x.like(3) / 3 - 1) * amount
+
+
 def clone(x: Tensor) -> Tensor:
     return call("aten.clone.default", self=x, memory_format=None)
 

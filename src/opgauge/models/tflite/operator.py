@@ -211,7 +211,6 @@ class Op:
         steps = _INT16_STEPS if dtype.itemsize > 1 else _INT8_STEPS * (self.kind not in _EXACT_SUMS)
         caveat = f"is up to {steps:g} steps off before it rounds, as TFLite's fixed point may be"
         if has_codes and steps and self.translation.choose(caveat):
-            # A division may round, so to the bound this sign is anything from -1 to 1.
-            y = y + aten.unary("sign", y.like(3) / 3 - 1) * (steps * scale)
+            y = aten.give_or_take(y, steps * scale)
         # LiteRT's own kernels round a tie away from zero, and its delegates to even.
         return quantization.with_free_ties(quantization.quantize(y, scale, point, dtype))

@@ -26,6 +26,7 @@ def requantize(m: Maths, x: Value, scale: float, zero_point: int, limits: Limits
     # After a view or a clamp the codes are already there, and no engine requantizes.
     if x.is_codes and x.grid == grid:
         return static.requantize(x, grid, quantizer, static.in_one_step)
+    x = m.setting("values to requantize", x, scale=scale)
     scale_down = m.setting("scale down", static.in_one_step, x=x, result=grid)
     codes = static.requantize(x, grid, m.setting("requantizer", quantizer), scale_down)
     return m.setting("requantized codes", codes)

@@ -55,7 +55,7 @@ function legend(some) {
 }
 
 function drawCauses(some) {
-  const hasCard = (row) => !row.hunted && (isFinding(row) || row.tags.includes("failing"));
+  const hasCard = (row) => !row.hunted && !isAudited(row) && (isFinding(row) || row.tags.includes("failing"));
   const notable = some.filter(hasCard);
   const rank = ([topic, own]) => (own[0].tags.includes("failing") ? 0 : 10) + VERDICTS.indexOf(topic.verdict);
   const groups = [...groupBy(notable, (row) => row.topics)];
@@ -65,4 +65,4 @@ function drawCauses(some) {
   return [heading("Causes", legend(notable), more), shown.length ? h(".cards", shown.map(causeCard)) : none];
 }
 
-section({ id: "causes", title: "Causes", present: rows.some((row) => !row.hunted), draw: drawCauses });
+section({ id: "causes", title: "Causes", present: rows.some((row) => !row.hunted && !isAudited(row)), draw: drawCauses });

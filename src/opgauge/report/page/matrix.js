@@ -76,5 +76,5 @@ function drawMatrix(all) {
   ];
 }
 
-section({ id: "matrix", title: "Matrix", present: checkedRows.length > 0, draw: drawMatrix });
+section({ id: "matrix", title: "Matrix", present: !checkedRows.every(isAudited), draw: drawMatrix });
 addEventListener("resize", () => fitMatrix(document.querySelector("#matrix table")));

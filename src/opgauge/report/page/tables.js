@@ -73,6 +73,6 @@ function drawLayers() {
 }
 
 section({ id: "trials", title: "Trials", present: report.tallies.length > 0, follows: ["engine"], draw: drawTrials });
-section({ id: "unsupported", title: "Unsupported", present: rows.some(isUnsupported), draw: drawUnsupported });
+section({ id: "unsupported", title: "Unsupported", present: rows.some((row) => isUnsupported(row) && !isAudited(row)), draw: drawUnsupported });
 section({ id: "costs", title: "Cost", present: rows.some(hasCost), draw: drawCosts });
 section({ id: "layers", title: "Layers", present: report.layers.length > 0, follows: [], draw: drawLayers });

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opgauge.errors import Unsupported
-from opgauge.models import aten, recurrence, resizing, windows
+from opgauge.models import aten, quantization, recurrence, resizing, windows
 from opgauge.models.resizing import Sources
 from opgauge.models.tensor import Tensor, call
 from opgauge.models.tflite.operator import TANH, Op, activated, translates
@@ -58,7 +58,7 @@ def fully_connected(op: Op, x: Tensor, weight: Tensor, bias: Tensor | None = Non
         raise Unsupported("shuffled weights")
     _allow_hybrid(op, weight)
     return aten.linear(
-        x if op["keepNumDims"] else aten.reshape(x, [-1, weight.shape[1]]), weight, bias
+        x if op["keepNumDims"] else quantization.reshaped(x, [-1, weight.shape[1]]), weight, bias
     )
 
 

@@ -1,0 +1,1 @@
+"""Small model files, and faults to plant in them. None of this uses the importers."""
