@@ -12,7 +12,7 @@ _GREATEST = ["amax_float infinities_*", "max_pool2d_float infinities_*"]
 _LOGARITHM_OF_ZERO = [f"log*_float {case}_*" for case in ("every_code", "off_grid", "then")]
 _EXP_OVERFLOW = ["exp_float near_overflow_*", "exp_float seams_*"]
 _HEAD_SIZE_24 = ["sdpa_float causal_more_*_bf16", "sdpa_float read_back_bf16"]
-_PLAIN_CPP = [*_HEAD_SIZE_24, "embedding_int* *_bf16"]
+_PLAIN_CPP = [*_HEAD_SIZE_24, "linear_nf4 random_blocks_bf16", "embedding_* *_bf16"]
 _HAS_BF16 = processor_kind() == "BF16"
 
 # The methods that each bug can make fail.
@@ -89,7 +89,9 @@ _OPENVINO_IN_BF16 = {
     "linear_int8": "narrow-output",
     "sdpa_* layer_norm_float rms_norm_float": _NARROW,
     "log2_float log10_float": "inexact-function",
-    "embedding_int*": "truncates",
+    "linear_*fp[48]* linear_nf4 linear_w16a32": "narrow-operands narrow-output",
+    "linear_gguf_* linear_int4_partial_*": "activations-quantized narrow-operands narrow-output",
+    "embedding_*": "truncates",
 }
 
 # The causes that are true of each engine, by patterns for the packages where they are.
@@ -131,8 +133,6 @@ CAUSES = {
         _MAXIMA: "max-start padding-value special-values",
     },
     "openvino": {
-        "linear_*fp[48]* linear_nf4 linear_w16a32": "narrow-operands narrow-output",
-        "linear_gguf_* linear_int4*": "activations-quantized narrow-operands narrow-output",
         "linear_int8 conv?d_int8 tanh_int8": "int16-saturation",
         "quantize_*": f"{_TIES} near-ties",
         "*_int8": "floors truncates",  # a clamp's limits
