@@ -31,7 +31,7 @@ def hardtanh(m: Maths, x: Value, min_val: Value, max_val: Value) -> Value:
 
 @formula("aten.relu6", elementwise=True)
 def relu6(m: Maths, x: Value) -> Value:
-    return _clamped(m, x, 0, 6)
+    return _clamped(m, open_nan.as_floor(m, x, 0), 0, 6)
 
 
 @formula("aten.leaky_relu", elementwise=True, wide_numbers=True)
