@@ -40,14 +40,15 @@ class Accelerator(Stranger):
 
     def kernel(self, method, node, *given):
         if node.op in _PRODUCTS:
-            return _Product(self._unit_for(method, node), node, self, *given)
+            return _Product(self._unit_for(method, node, given[-1]), node, self, *given)
         return _Other(node.op.split(".")[1], self, *given)
 
-    def _unit_for(self, method, node):
+    def _unit_for(self, method, node, first_input):
         if self.switch is None or node.op != "aten.linear.default":
             return self.unit
         specs = method.graph.specs
         x, y = specs[node.args["input"].name].shape, specs[node.outputs[0].name].shape
+        x = x if all(isinstance(size, int) for size in x) else first_input.shape
         sizes = {"M": math.prod(x[:-1]), "N": y[-1], "K": x[-1], "rank": len(x)}
         return self.switch.unit if self.switch.applies(sizes) else self.unit
 
