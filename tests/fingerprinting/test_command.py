@@ -6,9 +6,13 @@ import pytest
 
 import opgauge
 from opgauge import UsageError
+from opgauge.arithmetics.model import RECORDED
 from opgauge.catalog import ops
 from opgauge.fingerprinting.families import families
+from opgauge.package import Package
 from tests.support.devices import EXAMPLE, ROOT, compile_c, snippets
+from tests.support.simulated import HalfInputs
+from tests.support.simulated.oracle import fingerprint_of, outputs_of, outside
 
 SELECTION = ("--ops", "linear", "--schemes", "float", "--dtypes", "f32")
 
@@ -77,7 +81,18 @@ def test_a_slip_gets_a_message(options, message):
 
 
 def test_every_op_of_the_catalog_has_probes():
-    assert sorted(families()) == sorted(ops())
+    made_of_others = ["moe", "sdpa_grouped"]  # whose nodes follow the rules of those
+    assert sorted([*families(), *made_of_others]) == sorted(ops())
+
+
+def test_storage_in_16_bits_is_found_in_the_later_ops(recorded):
+    later = ["elu", "softplus", "ne", "mul", "pad", "split", "gdn"]
+    found = fingerprint_of("HalfInputs", (later, "float", "f32"))
+    assert {op for row in found.rows if "rounded to f16" in row.words for op in row.ops} == {*later}
+    for package in map(Package, recorded(later, ["float"])):
+        outputs = outputs_of(HalfInputs(), package, "f32")
+        assert outside(package, outputs, RECORDED), package.name
+        assert outside(package, outputs, found.arithmetic) == [], package.name
 
 
 def test_an_exact_engine_gets_no_rule_in_any_op():

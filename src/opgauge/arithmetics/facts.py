@@ -89,6 +89,8 @@ class FactFinder:
                 ops.add(f"conv{kind}{len(shapes['weight']) - 2}d")
             if "hardtanh" in ops and [step.arguments[end] for end in _ENDS] == _ZERO_TO_SIX:
                 ops.add("relu6")
+            if step.op == "aten.matmul" and all(len(shape) > 2 for shape in shapes.values()):
+                ops.add("bmm")
             sizes = _sizes(step, ops, shapes)
         return Facts(frozenset(ops), self._scheme(step), dtype, sizes, "bias" in shapes)
 

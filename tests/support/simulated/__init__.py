@@ -6,6 +6,18 @@ They test the fingerprint, and so share no code with the reference or with the a
 from tests.support.simulated.bf16_cpu import Bf16Cpu
 from tests.support.simulated.drawing import draw, faulty
 from tests.support.simulated.engine import Accelerator, Switch
+from tests.support.simulated.storage import HalfInputs
 from tests.support.simulated.units import Blocks, Cast, Codes, Unit
 
-__all__ = ["Accelerator", "Bf16Cpu", "Blocks", "Cast", "Codes", "Switch", "Unit", "draw", "faulty"]
+__all__ = [
+    "Accelerator",
+    "Bf16Cpu",
+    "Blocks",
+    "Cast",
+    "Codes",
+    "HalfInputs",
+    "Switch",
+    "Unit",
+    "draw",
+    "faulty",
+]

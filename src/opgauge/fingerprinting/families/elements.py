@@ -41,7 +41,7 @@ class _Elements(Family):
 
 
 class Function(_Elements):
-    ops = FUNCTIONS
+    ops = (*FUNCTIONS, "elu", "softplus")
 
     def survey(self, subject: Subject) -> list[Sizes]:
         """Far from zero an engine may have a fault, and that must not hide what it does nearby."""
@@ -84,7 +84,7 @@ class Function(_Elements):
         # A table of 256 codes is exact. One for int16 may interpolate.
         if subject.op in ("relu", "relu6") or subject.scheme == "int8":
             return []
-        return [("gelu", "gelu_tanh") if subject.op == "gelu" else (subject.op,)]
+        return [{"gelu": ("gelu", "gelu_tanh"), "elu": ("exp",)}.get(subject.op, (subject.op,))]
 
 
 class Binary(_Elements):

@@ -1,4 +1,4 @@
-"""Attention, rotary embeddings and the GRU: several steps, each of which may be rounded."""
+"""Attention, rotary embeddings and recurrences: several steps, each of which may be rounded."""
 
 import numpy as np
 
@@ -141,4 +141,21 @@ class Recurrent(Family):
         return [("sigmoid", "tanh")]
 
 
-FAMILIES = [Attention(), Rope(), Recurrent()]
+class DeltaRule(Family):
+    ops, has_products = ("gdn",), True
+
+    def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
+        heads, width = (2, 2, 4), 16  # batch, tokens and heads
+        query, key, value = (data.normal(*heads, width) / 4 for _ in range(3))
+        decays, rates = -data.spread(*heads) / 4, data.rng.random(heads)
+        return subject.draft([[query, key, value, decays, rates, data.normal(2, 4, width, width)]])
+
+    def tiers(self, subject: Subject) -> Tiers:
+        common = [rounding("outputs"), rounding("input", "other_inputs")]
+        return Tiers([*common, rounding("activations", "weights"), rounding("state")])
+
+    def functions(self, subject: Subject) -> list[tuple[str, ...]]:
+        return [("exp",)]
+
+
+FAMILIES = [Attention(), Rope(), Recurrent(), DeltaRule()]
