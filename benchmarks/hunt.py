@@ -2,7 +2,7 @@
 
     python -m benchmarks.hunt field|planted|honest|speed [--help]
 
-Times are CPU seconds of the hunt and its engine together. docs/hunting.md has the results.
+Times are CPU seconds of the hunt and its engine together. docs/benchmarks.md has the results.
 `planted` and `honest` can be ended with Ctrl-C, and then count what they have done.
 """
 

@@ -20,7 +20,7 @@ from opgauge.record.planner import Planner
 from opgauge.record.selection import Selection
 from opgauge.reference.formula import formulas
 
-_NAMES = ("adapters.md", "catalog.md", "causes.md", "ops.md", "weight-formats.md")
+_NAMES = ("adapters.md", "bound.md", "catalog.md", "causes.md", "weight-formats.md")
 PAGES = [Path(__file__).with_name(name) for name in _NAMES]
 _CATALOG = Path(__file__).parents[1] / "build" / "catalog"  # which the tests share
 _SOME_FORMATS = ("gguf_q5_k", "nvfp4")  # between them they have every kind of field

@@ -13,17 +13,18 @@ import opgauge
 from docs import tables
 from opgauge.catalog import ops
 from opgauge.reference.formula import formulas
+from tests.support.manual import headings, snippets, text_of
 
 ROOT = Path(__file__).parents[1]
 
 
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+def examples(place):
+    return snippets(place, "python")
 
 
 def test_the_python_examples_run(tmp_path, cli):
-    store_outputs, use_the_api = examples("checking.md")
-    for source in (use_the_api, store_outputs, *examples("format.md")):
+    places = "checking.md", "devices.md#outputs-in-safetensors", "format.md"
+    for source in (source for place in places for source in examples(place)):
         subprocess.run([sys.executable, "-c", source], cwd=tmp_path, check=True)
     assert (
         "Passed: 1 pass, 2 unsupported" in cli("check", "packages", "--outputs", "outputs").stdout
@@ -31,7 +32,7 @@ def test_the_python_examples_run(tmp_path, cli):
 
 
 def test_the_example_engine_passes_what_it_accepts(tmp_path, cli, packages):
-    (tmp_path / "my_engine.py").write_text(*examples("engines.md"))
+    (tmp_path / "my_engine.py").write_text(examples("adapters.md")[0])
     done = cli(
         "check", packages, "--engine", "my_engine.py:MyEngine", "--methods", "*small_*,lead*"
     )
@@ -76,11 +77,11 @@ def test_the_example_op_has_a_bound_and_the_example_cause_is_named_in_it(monkeyp
 
 
 def test_the_assertion_says_what_its_page_shows():
-    exec(*examples("assert.md"), given := {})
+    exec(examples("testing.md")[0], given := {})
     x, w = given["x"], given["w"]
     with pytest.raises(AssertionError) as raised:
         opgauge.assert_correct(given["my_kernel"](x[:, :240], w[:, :240]), F.linear, x, w)
-    assert "\n".join(str(raised.value).splitlines()[:3]) in (ROOT / "docs/assert.md").read_text()
+    assert "\n".join(str(raised.value).splitlines()[:3]) in text_of("testing.md")
 
 
 @pytest.mark.parametrize("page", tables.PAGES, ids=lambda page: page.name)
@@ -89,17 +90,14 @@ def test_the_generated_tables_are_current(page):
 
 
 def test_every_linear_case_is_documented():
-    page = (ROOT / "docs/recording.md").read_text() + (ROOT / "docs/weight-formats.md").read_text()
+    page = text_of("catalog.md") + text_of("weight-formats.md")
     names = {case.name.removesuffix("_m1") for case in ops()["linear"].cases()}
     assert {name for name in names if f"`{name}`" not in page} == set()
 
 
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
             text = (page.parent / file if file else page).read_text(errors="replace")
-            headings = [
-                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-")
-                for h in re.findall(r"^#+ (.*)", text, re.MULTILINE)
-            ]
-            assert not anchor or anchor in headings, (page.name, file, anchor)
+            anchors = [name for name, _, _ in headings(text)]
+            assert not anchor or anchors.count(anchor) == 1, (page.name, file, anchor)

@@ -1,4 +1,4 @@
-/* All that opgauge needs to hunt in matvec.c. See docs/install.md. */
+/* All that opgauge needs to hunt in matvec.c. See docs/hunting.md. */
 #include "opgauge_files.h"
 
 void matvec(const float *w, const float *x, const float *bias, float *y, size_t n, size_t k);

@@ -2,7 +2,6 @@
 
 import pickle
 import re
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +9,8 @@ import opgauge
 from opgauge import UsageError
 from opgauge.arithmetics import files, places
 from opgauge.arithmetics.model import RULE_KEYS, Rule
+from tests.support.manual import snippets, text_of
 
-PAGE = (Path(__file__).parents[2] / "docs/arithmetics.md").read_text()
 EVERYTHING = """
 name = "it's \\"mine\\""
 base = "h100"
@@ -141,9 +140,9 @@ def test_a_file_can_allow_every_convention():
 
 
 def test_the_manual_has_every_key_and_its_examples_work():
-    words = set(re.findall(r"`(\w+)[`. ]", PAGE))
+    words = set(re.findall(r"`(\w+)[`. ]", text_of("arithmetics.md")))
     assert {*RULE_KEYS, *places.NAMES} - words == set()
-    examples = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
+    examples = snippets("arithmetics.md", "toml")
     assert examples
     assert all(files.from_toml(example).rules for example in examples)
-    exec(*re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL), {})
+    exec(*snippets("arithmetics.md#built-in-arithmetics", "python"), {})

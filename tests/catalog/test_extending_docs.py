@@ -1,21 +1,17 @@
 import re
 import shlex
-from pathlib import Path
 
 from opgauge.package import Package
+from tests.support.manual import snippets
 
-PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+PLACE = "recording.md#your-own-ops-schemes-and-models"
 
 
 def test_the_examples_run(tmp_path, cli):
-    (tmp_path / "mine.py").write_text("\n".join(blocks("python")))
-    cases, scheme, model = (cli(*shlex.split(command)[1:]) for command in blocks("sh"))
+    (tmp_path / "mine.py").write_text("\n".join(snippets(PLACE, "python")))
+    cases, scheme, model = (cli(*shlex.split(command)[1:]) for command in snippets(PLACE, "sh"))
     assert [done.returncode for done in (cases, scheme, model)] == [0, 0, 0]
-    assert blocks("text")[0] in cases.stdout
+    assert snippets(PLACE, "text")[0] in cases.stdout
     packages = {path.stem: Package(path) for path in tmp_path.glob("packages/*.ptn")}
     assert packages.keys() == {"swiglu_float", "linear_float", "linear_fp8w"}
     assert packages["swiglu_float"].methods == ("k8_f32", "k8_f16", "k33_f32", "k33_f16")

@@ -3,20 +3,20 @@
 import re
 import shlex
 from fnmatch import fnmatch
-from pathlib import Path
 
 import pytest
 
 from opgauge.cli.arguments import parse
 from tests.support.helpers import judge, through, verdicts
+from tests.support.manual import snippets, text_of
 
-PAGE = (Path(__file__).parents[2] / "docs/adapters.md").read_text()
-COMMANDS = re.findall(r"^opgauge (run .*)", PAGE, re.M)
+PLACE = "adapters.md#helpers-for-adapters"
+COMMANDS = re.findall(r"^opgauge (run .*)", text_of(PLACE), re.M)
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[2])
 def test_an_example_passes(recorded, command):
-    exec("".join(re.findall(r"```python\n(.*?)```", PAGE, re.S)), names := {})
+    exec("".join(snippets(PLACE, "python")), names := {})
     given = parse(shlex.split(command))
     engine = names[given.engine[0].removeprefix("mine.py:")]()
     for path in recorded(given.ops, given.schemes):

@@ -12,7 +12,6 @@ from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from pkgutil import iter_modules
 
 import numpy as np
@@ -29,10 +28,11 @@ from opgauge.verdicts import judge_package
 from tests.support import bugs
 from tests.support.bugs.building import method_of
 from tests.support.helpers import tiny_package
+from tests.support.manual import text_of
 from tests.support.prerequisites import missing
 from tests.support.processors import processor_kind
 
-PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text()
+PAGE = text_of("findings.md")
 # | `engine/name` | What happens | Smallest case | Right | Got | Seen on |
 BUGS = re.findall(r"^\| `([\w-]+/[\w-]+)` \| .* \| (.*) \| (.*) \| (.*) \|$", PAGE, re.M)
 # | `verdict` `cause` | What happens | Seen on | Command |

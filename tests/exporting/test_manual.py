@@ -12,7 +12,8 @@ import pytest
 
 import opgauge
 from opgauge.exporting import cmake_dir, include_dir
-from tests.support.devices import EXAMPLE, ROOT, compile_c, need, snippets
+from tests.support.devices import EXAMPLE, ROOT, compile_c, need
+from tests.support.manual import snippets
 
 BIN = Path(sys.executable).parent
 ACTIVATED = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
@@ -36,10 +37,10 @@ def shell(script, folder, status=0, env=ACTIVATED):
 
 
 def test_the_example_passes_under_ctest_and_with_its_fault_fails_with_the_cause(checkout):
-    honest, faulty = snippets("cmake.md", "sh")
+    honest, faulty = snippets("testing.md#cmake", "sh")
     assert "100% tests passed, 0 tests failed out of 2" in shell(honest, checkout)
     printed = shell(faulty, checkout / "build/c_engine", status=8)
-    assert snippets("cmake.md", "text")[0].split(" methods: ")[1] in printed
+    assert snippets("testing.md#cmake", "text")[0].split(" methods: ")[1] in printed
     assert printed.count("FAIL command") == 1
 
 
@@ -82,7 +83,7 @@ def test_the_script_for_a_board_brings_back_outputs_and_the_status(tmp_path, rec
 
 
 def test_the_python_program_passes_what_it_accepts(tmp_path, recorded):
-    (tmp_path / "engine.py").write_text(*snippets("devices.md", "python"))
+    (tmp_path / "engine.py").write_text(snippets("devices.md", "python")[0])
     command = [sys.executable, tmp_path / "engine.py", "{inputs}", "{outputs}"]
     methods = ["small_f*", "leading_batch_no_bias_f32"]
     report = opgauge.check(recorded(["linear"], ["float"]), command=command, methods=methods)
@@ -91,7 +92,7 @@ def test_the_python_program_passes_what_it_accepts(tmp_path, recorded):
 
 @pytest.fixture
 def project(checkout):
-    (checkout / "CMakeLists.txt").write_text(*snippets("cmake.md", "cmake"))
+    (checkout / "CMakeLists.txt").write_text(*snippets("testing.md#cmake", "cmake"))
     shutil.copy(EXAMPLE / "engine.c", checkout / "harness.c")
     return checkout
 

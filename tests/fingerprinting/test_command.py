@@ -10,7 +10,8 @@ from opgauge.arithmetics.model import RECORDED
 from opgauge.catalog import ops
 from opgauge.fingerprinting.families import families
 from opgauge.package import Package
-from tests.support.devices import EXAMPLE, ROOT, compile_c, snippets
+from tests.support.devices import EXAMPLE, compile_c
+from tests.support.manual import snippets, text_of
 from tests.support.simulated import HalfInputs
 from tests.support.simulated.oracle import fingerprint_of, outputs_of, outside
 
@@ -18,8 +19,8 @@ SELECTION = ("--ops", "linear", "--schemes", "float", "--dtypes", "f32")
 
 
 def test_the_manuals_engine_gets_the_manuals_table_and_then_passes(tmp_path, cli, recorded):
-    page = (ROOT / "docs/fingerprint.md").read_text()
-    (tmp_path / "npu.py").write_text(snippets("fingerprint.md", "python")[0])
+    page = text_of(place := "arithmetics.md#finding-an-engines-arithmetic")
+    (tmp_path / "npu.py").write_text(snippets(place, "python")[0])
     words, shown = re.search(
         r"^opgauge (fingerprint .*?)\n```\s+```text\n(.*?)```", page, re.M | re.S
     ).groups()

@@ -13,6 +13,7 @@ import opgauge
 from opgauge.cli import main
 from opgauge.package import Package
 from tests.support.helpers import judge, through, tiny_package, verdicts
+from tests.support.manual import snippets, text_of
 from tests.support.planted import Planted
 from tests.support.strangers import HONEST
 
@@ -25,8 +26,8 @@ SMALL["shape"] = {"M": (1, 2), "N": (1, 6), "K": (1, 2)}
 @pytest.fixture(scope="module")
 def example(tmp_path_factory):
     """The manual's hunt, in a process where torch and wgpu can't be imported."""
-    folder, page = tmp_path_factory.mktemp("hunt"), (ROOT / "docs/hunting.md").read_text()
-    (folder / "my_kernel.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    folder, page = tmp_path_factory.mktemp("hunt"), text_of("hunting.md")
+    (folder / "my_kernel.py").write_text(snippets("hunting.md", "python")[0])
     for heavy in ("torch", "torchao", "wgpu"):
         (folder / f"{heavy}.py").write_text("raise SystemExit('a hunt must not import this')")
     command, shown = re.search(r"```text\n\$ (.*?)\n(.*?)```", page, re.S).groups()
@@ -122,8 +123,7 @@ def test_bad_options_get_one_line(words, message, tmp_path, monkeypatch, capsys)
 
 
 def test_the_marker_makes_a_test_for_each_op(example):
-    page = (ROOT / "docs/hunting.md").read_text()
-    folder, (_, source, *_) = example[0], re.findall(r"```python\n(.*?)```", page, re.S)
+    folder, source = example[0], snippets("testing.md#a-hunt", "python")[0]
     (folder / "test_kernel.py").write_text(source.replace("trials=2000", "trials=40"))
     words = [sys.executable, "-m", "pytest", "-q", "-p", "no:hypothesispytest", "test_kernel.py"]
     done = subprocess.run(words, cwd=folder, capture_output=True, text=True, timeout=300)

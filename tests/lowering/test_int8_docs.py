@@ -1,4 +1,4 @@
-"""The examples of the pages on int8 and on C."""
+"""The examples that the manual has for int8 and C."""
 
 import re
 import runpy
@@ -9,12 +9,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.int8_models import need_compiler, need_cortex_m
+from tests.support.manual import snippets
 
 ROOT = Path(__file__).parents[2]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+INT8, C = "lowering.md#static-int8", "lowering.md#c-and-the-cortex-m4"
 
 
 @pytest.fixture(autouse=True)
@@ -23,14 +21,14 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 
 def test_the_int8_snippets_run(capsys):
-    exec("".join(blocks("int8.md", "python")), {})
+    exec("".join(snippets(INT8, "python")), {})
     assert "tanh torch.int8" in capsys.readouterr().out
 
 
 def test_the_c_snippet_runs_and_states_the_real_signature():
     need_compiler()
     need_cortex_m()
-    (source,) = blocks("cortex-m.md", "python")
+    (source,) = snippets(C, "python")
     exec(source, {})
     assert re.search(r"void gru_run.*", source)[0] in Path("firmware/gru.h").read_text()
 
@@ -39,20 +37,20 @@ def test_the_cnn_goes_from_pytorch_to_the_cortex_m(capsys, monkeypatch):
     need_compiler()
     need_cortex_m()
     Path("examples").symlink_to(ROOT / "examples")
-    script, *commands = blocks("cortex-m.md", "sh")[0].splitlines()
+    script, *commands = snippets(C, "sh")[0].splitlines()
     monkeypatch.setattr("sys.argv", script.split()[1:])
     runpy.run_path(script.split()[1], run_name="__main__")
     printed = capsys.readouterr().out
     assert int(re.search(r"Cortex-M4: (\d+) of 200", printed)[1]) > 170
     printed += subprocess.check_output(" && ".join(commands), shell=True, text=True)
     # The sizes follow the compiler's version, and the training the host's arithmetic.
-    assert re.sub(r"\d", "0", printed) == re.sub(r"\d", "0", *blocks("cortex-m.md", "text"))
+    assert re.sub(r"\d", "0", printed) == re.sub(r"\d", "0", *snippets(C, "text"))
 
 
 def test_the_command_runs_both_engines(cli):
     need_compiler()
     need_cortex_m()
-    done = cli(*shlex.split(blocks("cortex-m.md", "sh")[-1])[1:])
+    done = cli(*shlex.split(snippets(C, "sh")[-1])[1:])
     assert done.returncode == 0, done.stderr
     assert re.search(r"flash [\d,]+ B, RAM [\d,]+ B", done.stdout)
     assert re.search(r"constants [\d,]+ B, arena [\d,]+ B", done.stdout)

@@ -1,7 +1,6 @@
-"""The examples and tables of docs/w8a32.md and docs/gru.md."""
+"""The examples and tables that the manual has for W8A32 and the GRU."""
 
 import ctypes
-import re
 import shlex
 import shutil
 import subprocess
@@ -12,25 +11,22 @@ import numpy as np
 from opgauge.catalog import ops
 from opgauge.cli import main
 from tests.support.helpers import judge, verdicts
+from tests.support.manual import snippets, text_of
 from tests.support.prerequisites import missing
 
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(language, page="w8a32.md"):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+PLACE = "lowering.md#w8a32"
 
 
 def test_the_model_lowers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(blocks("python")[0], names := {})
+    exec(snippets(PLACE, "python")[0], names := {})
     assert (names["scores"].shape, names["state"].shape) == ((1, 5), (1, 1, 32))
 
 
 def test_the_cpp_quantizer_is_exact(recorded, tmp_path):
     if not shutil.which("c++"):
         missing("g++")
-    (tmp_path / "w8.cpp").write_text(*blocks("cpp"))
+    (tmp_path / "w8.cpp").write_text(*snippets(PLACE, "cpp"))
     build = "c++ -std=c++17 -O2 -shared -fPIC w8.cpp -o w8.so"
     subprocess.run(build.split(), cwd=tmp_path, check=True)
     quantize = ctypes.CDLL(tmp_path / "w8.so").quantize_w8
@@ -47,12 +43,12 @@ def test_the_cpp_quantizer_is_exact(recorded, tmp_path):
 
 def test_the_example_quantizer_passes_its_command(recorded, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("my_quantizer.py").write_text(blocks("python")[1])
-    words = shlex.split(blocks("sh")[0])
+    Path("my_quantizer.py").write_text(snippets(PLACE, "python")[1])
+    words = shlex.split(snippets(PLACE, "sh")[0])
     assert words[:4] == ["opgauge", "run", "--ops", "quantize_w8"]
     assert main(["check", str(*recorded(["quantize_w8"])), *words[4:]]) == 0
 
 
 def test_every_gru_case_is_listed():
-    page = (DOCS / "gru.md").read_text()
+    page = text_of("catalog.md#the-gru")
     assert [case.name for case in ops()["gru"].cases() if f"`{case.name}`" not in page] == []

@@ -2,7 +2,6 @@
 
 import random
 import re
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,6 +14,7 @@ from opgauge.package.limits import spell
 from opgauge.resources import memory_cap
 from tests.package.test_fuzzed import damaged
 from tests.support.fuzzing.models import TARGETS
+from tests.support.manual import text_of
 from tests.support.models import onnx_models, tflite_models
 from tests.support.models.auditing import audit_dump, not_passed
 from tests.support.models.onnx_models import Builder, every_tensor, feeds, saved
@@ -70,7 +70,7 @@ def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch):
 
 
 def test_the_limits_are_documented():
-    page = (Path(__file__).parents[2] / "docs/audit.md").read_text()
+    page = text_of("audit.md")
     for name, limit in vars(limits).items():
         if name.isupper():
             assert (spell(limit) if name.endswith("BYTES") else f"{limit:,}") in page, name

@@ -1,7 +1,6 @@
 import json
 import re
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +22,7 @@ from opgauge.package import (
 )
 from opgauge.resources import memory_cap
 from tests.support.fuzzing.excess import EXCESSES, read_all
+from tests.support.manual import text_of
 
 
 @pytest.mark.parametrize("complaint", EXCESSES)
@@ -37,7 +37,7 @@ def test_a_package_past_a_limit_is_refused_before_it_takes_memory(tmp_path, comp
 
 
 def test_the_manual_states_every_limit():
-    page = (Path(__file__).parents[2] / "docs/format.md").read_text()
+    page = text_of("format.md")
     table = page[page.index("## Limits") :].split("\n## ")[0]
     for name, limit in vars(limits).items():
         if name.isupper():

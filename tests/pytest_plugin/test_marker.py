@@ -11,7 +11,8 @@ from xml.etree import ElementTree
 import pytest
 
 from opgauge.record.selection import cache_key
-from tests.support.devices import negations, snippets
+from tests.support.devices import negations
+from tests.support.manual import snippets
 
 # A checkout that was never installed has no entry point.
 PLUGIN = "opgauge" if entry_points(group="pytest11", name="opgauge") else "opgauge.pytest_plugin"
@@ -175,19 +176,22 @@ def test_the_manuals_tests_pass_and_one_selected_test_gets_its_cause(run, tmp_pa
     cache = tmp_path / "cache" / cache_key(None, None, False, ())
     cache.mkdir(parents=True)
     shutil.copy(*recorded(["linear"], ["int4wo_g32"]), cache)  # to save time
-    engine = snippets("engines.md", "python")[0]
+    engine = snippets("adapters.md", "python")[0]
     (tmp_path / "tests/my_engine.py").write_text(engine)
     swap = "type(weight)(weight.packed << 4 | weight.packed >> 4, *list(vars(weight).values())[1:])"
     (tmp_path / "tests/swapped.py").write_text(
         engine.replace("weight.decode()", f"{swap}.decode()")
     )
-    first, second = snippets("pytest.md", "python")
+    first, second, *_ = snippets("testing.md#pytest", "python")
     third = first.replace("my_engine", "swapped").replace("])", "], methods='[sn][m1]*')")
-    selection = re.fullmatch(r"pytest -k '(.*)'\n", *snippets("pytest.md", "sh"))[1]
+    selection = re.fullmatch(r"pytest -k '(.*)'\n", *snippets("testing.md#pytest", "sh"))[1]
     found = run(first + second + third, "-k", selection)
     assert found["test_my_engine[linear_int4wo_g32-small_f16]"] == "passed"
     assert found["test_the_bound_rule_applies[linear_int4wo_g32-small_f32]"] == "passed"
-    assert snippets("pytest.md", "text")[0] in found["test_swapped[linear_int4wo_g32-small_f32]"]
+    assert (
+        snippets("testing.md#pytest", "text")[0]
+        in found["test_swapped[linear_int4wo_g32-small_f32]"]
+    )
     assert not [name for name in found if "decode" in name or "bf16" in name]
 
 

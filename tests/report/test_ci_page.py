@@ -1,17 +1,15 @@
-"""docs/ci.md, followed from top to bottom with an engine that lacks a remainder loop."""
+"""docs/reports.md, followed from top to bottom with an engine that lacks a remainder loop."""
 
-import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 
 import opgauge
 from tests.support.helpers import linear_package
+from tests.support.manual import snippets
 
-PAGE = (Path(__file__).parents[2] / "docs/ci.md").read_text()
 ENGINE = """
 import numpy as np
 
@@ -22,22 +20,20 @@ class MyEngine:
 """
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
-
-
 def test_its_commands_and_snippets_do_what_it_says(cli, tmp_path):
     (tmp_path / "packages").mkdir()
     (tmp_path / "my_engine.py").write_text(ENGINE)
     x, weight = np.random.default_rng(0).standard_normal((2, 43, 32), np.float32)
     linear_package(tmp_path / "packages/linear_float.ptn", x, weight, name="odd_f32")
     linear_package(tmp_path / "packages/square_float.ptn", x, weight[:32], name="even_f32")
-    for line in "".join(blocks("sh")).splitlines():
+    for line in "".join(snippets("reports.md", "sh")).splitlines():
         done = cli(*shlex.split(line, comments=True)[1:])
         assert done.returncode == ("# exits 1" in line), (line, done.stdout, done.stderr)
-    subprocess.run([sys.executable, "-c", *blocks("python")], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, "-c", *snippets("reports.md", "python")], cwd=tmp_path, check=True
+    )
 
-    (tmp_path / "by_hand.toml").write_text(*blocks("toml"))
+    (tmp_path / "by_hand.toml").write_text(*snippets("reports.md", "toml"))
     whole = opgauge.merge(tmp_path / "main.json", expect=tmp_path / "by_hand.toml")
     assert (whole.passed(), [r.cause_ids for r in whole.results]) == (True, [("tail",), ()])
     merged = opgauge.read_json(tmp_path / "merged.json")

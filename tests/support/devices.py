@@ -1,7 +1,6 @@
 """What the tests of exports, commands and the C header share."""
 
 import json
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -39,11 +38,6 @@ def compile_c(program, *arguments):
     need("gcc", "gcc")
     subprocess.run(["gcc", *STRICT_C, f"-I{include_dir()}", *arguments, "-o", program], check=True)
     return program
-
-
-def snippets(page, language):
-    text = (ROOT / "docs" / page).read_text()
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def one_node(name, x, y, op="aten.neg.default", value="x", **args):

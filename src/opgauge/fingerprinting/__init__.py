@@ -1,4 +1,4 @@
-"""Finding an engine's arithmetic from its outputs alone. See docs/fingerprint.md.
+"""Finding an engine's arithmetic from its outputs alone. See docs/arithmetics.md.
 
 A `study` of each op, scheme and dtype runs the probes of the op's `family`. A `descent` finds the
 way that predicts their outputs, or else `room` is left. A `chart` tells which shapes have which.

@@ -105,7 +105,7 @@ def with_shifted_mean(squares: Value, mean: Value, count: int) -> Value:
     """A sum of squared deviations from the true mean, if the engine took them from its own.
 
     A mean that is off by m adds only count * m^2, since the deviations sum to zero. Welford's
-    method also multiplies each deviation by the error of its running mean; docs/primitives.md
+    method also multiplies each deviation by the error of its running mean; docs/bound.md
     derives the 0.74.
     """
     if squares.rough:

@@ -3,7 +3,7 @@
 Carrying a margin through a layer multiplies it by the sum of a row's weight magnitudes, so after
 a few layers, or steps of a recurrence, it allows anything. Real errors don't grow like that,
 since weights have signs. So the graph is evaluated several times more, each time with every
-error that is handed on replaced by a sample of its full size. See docs/primitives.md.
+error that is handed on replaced by a sample of its full size. See docs/bound.md.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""A report as JSON. docs/checking.md describes the format."""
+"""A report as JSON. docs/reports.md describes the format."""
 
 import json
 import math

@@ -1,5 +1,5 @@
 # find_package(opgauge CONFIG) gives the target opgauge::headers, and the functions
-# opgauge_add_packages and opgauge_add_test. See docs/cmake.md.
+# opgauge_add_packages and opgauge_add_test. See docs/testing.md.
 #
 # Nothing here runs opgauge or Python while a project is configured or built.
 

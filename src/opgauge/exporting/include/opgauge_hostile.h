@@ -1,4 +1,4 @@
-/* The harness behind --hostile. Everything here is internal; docs/hostile.md has the rules.
+/* The harness behind --hostile. Everything here is internal; docs/devices.md has the rules.
  *
  * The kernel gets copies of the tensors, and each call is made several times, in these attempts:
  *

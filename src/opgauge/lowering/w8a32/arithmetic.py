@@ -1,4 +1,4 @@
-"""From float32 to int8 codes and back. docs/w8a32.md gives the same steps in C++."""
+"""From float32 to int8 codes and back. docs/lowering.md gives the same steps in C++."""
 
 from collections.abc import Sequence
 
