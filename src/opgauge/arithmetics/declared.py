@@ -58,7 +58,6 @@ class Declared:
         if put_off:
             stated = {"round.outputs": put_off[0], **stated}
         if stated.get("round.outputs") and self._is_fused(m, step):
-            stated = dict(stated)
             self._put_off[step.outputs[0]] = stated.pop("round.outputs")
         if step.op.startswith(_BIT_FOR_BIT) and not step.is_quantization:
             stated = _with_definite_inputs(m, stated)

@@ -10,7 +10,6 @@ from opgauge.arithmetics.entries import Slip, as_written, entry, flag, number, o
 from opgauge.arithmetics.roundings import EITHER_WAY, MODES, NEAREST, NONE, format_name, mode_name
 from opgauge.numerics.functions import FUNCTIONS
 
-_one_result = partial(mode_name, known=tuple(MODES))
 # Only rounding to nearest makes codes. Any other way is off by half a code on average: a fault.
 _to_codes = partial(mode_name, known=(NEAREST, "ties away", "ties up"))
 _LONGEST = 1 << 16

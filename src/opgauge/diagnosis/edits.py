@@ -36,13 +36,13 @@ def replacing(text: str, at: At, when: When = always, **fields: Any) -> Edit:
     return Edit(text, at, change, when)
 
 
-def changing(text: str, at: At, change: Callable[[Array], Any], when: When = always) -> Edit:
+def changing(text: str, at: At, change: Callable[[Array], Any]) -> Edit:
     """Of a value's numbers, which stay as certain as they were."""
-    return Edit(text, at, lambda x, site: replace(x, center=change(x.center)), when)
+    return Edit(text, at, lambda x, site: replace(x, center=change(x.center)))
 
 
-def rounding(text: str, at: At, to: Format, how: Rounding = np.rint, when: When = always) -> Edit:
-    return Edit(text, at, lambda x, site: x.rounded(to, how), lambda s: s.holds_floats and when(s))
+def rounding(text: str, at: At, to: Format, how: Rounding = np.rint) -> Edit:
+    return Edit(text, at, lambda x, site: x.rounded(to, how), lambda site: site.holds_floats)
 
 
 def together(text: str, *edits: Edit) -> Edit:

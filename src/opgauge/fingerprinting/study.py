@@ -168,7 +168,7 @@ class Study:
                 self._early_answers[self._early.index(pair)] if pair in self._early else next(fresh)
             )
 
-    def _request(self, sizes: Sizes, style: Style = Style.MIXED, *key: int) -> tuple[Sizes, Draft]:
+    def _request(self, sizes: Sizes, style: Style, *key: int) -> tuple[Sizes, Draft]:
         data = ProbeData(style, self.subject.dtype, self.subject.op, sizes, *key)
         return sizes, self._family.build(self.subject, sizes, data)
 

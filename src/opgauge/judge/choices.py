@@ -40,11 +40,11 @@ def settle(trial: Trial, first: Hypothesis) -> tuple[Hypothesis, Fit]:
         if fit is closest and _is_beyond_all_choices(focus):
             break
         untried = [h for h in closest_first(focus, last) if h.choices not in tried]
+        if not untried:
+            break
         # Bounds cost far more than values, and the right choices have most values right.
         near = (h for n, h in enumerate(untried) if n < _FINALISTS or focus.is_near(h))
         hopeful = next((h for h in near if focus.fit(h).inside), None)
-        if not untried:
-            break
         last = hopeful or untried[0]
         tried.add(last.choices)
         fit = trial.fit(last)
