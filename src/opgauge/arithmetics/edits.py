@@ -11,7 +11,7 @@ from opgauge.arithmetics import integer_edits, rounding_edits, sum_edits
 from opgauge.arithmetics.roundings import EITHER_WAY, LOOSELY, format_of
 from opgauge.arithmetics.statements import Accuracy, Lookup
 from opgauge.numerics.formats import F32
-from opgauge.numerics.functions import FUNCTIONS, Function, apply
+from opgauge.numerics.functions import FUNCTIONS, Function, apply, roundings_at
 from opgauge.numerics.selection import less, where
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
@@ -85,9 +85,7 @@ def _within(accuracy: Accuracy, function: Function, site: Site) -> Function:
     # A 16-bit result is still computed in float32 on the way, with that format's errors.
     if site.scope.format.bits < F32.bits:
         own = function.absolute
-        return function._replace(
-            absolute=lambda x: absolute(x) + (own(x) if callable(own) else own)
-        )
+        return function._replace(absolute=lambda x: absolute(x) + roundings_at(x, own))
     return function._replace(relative=0.0, absolute=absolute)
 
 

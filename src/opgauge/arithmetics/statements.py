@@ -207,7 +207,7 @@ PAIRS = {
     "within taps": "pairs of integer products within a tap saturate at 16 bits",
     NONE: "integer products are added in 32 bits",
 }
-INEXACT = [name for name, f in FUNCTIONS.items() if f.relative or f.absolute]
+INEXACT = [name for name, function in FUNCTIONS.items() if not function.is_exact]
 _SUMS = '{ format = "f16" }'
 
 KEYS: dict[str, Key] = {

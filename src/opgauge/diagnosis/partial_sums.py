@@ -28,6 +28,11 @@ def has_integer_sums(site: Site) -> bool:
     return has_codes(site) and left.codes is not None and np.shape(left.scales)[-1] == 1
 
 
+def has_dynamic_integer_sums(site: Site) -> bool:
+    """Of activations that are quantized at run time."""
+    return has_integer_sums(site) and not site["terms"].left.value.is_codes
+
+
 def block_sums(x: Array, w: Array, size: int) -> Array:
     """[..., M, K] times [..., N, K], as [..., M, N, blocks]."""
     left, right = (

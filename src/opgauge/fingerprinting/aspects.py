@@ -20,6 +20,7 @@ RARE_CASTS = [
 SCALE_CASTS = ["f16", "bf16", "f16, then bf16", f"bf16 {_TRUNCATED}", f"f16 {_TRUNCATED}"]
 _FLOORS = (0, 2.0**-14, 6.1e-5, 1e-5, 1e-6, 1e-8, 1e-9, 1e-12, 2.0**-12, 2.0**-23, 2.0**-24, 1e-4)
 FLOORS: list[dict[str, object]] = [{"scale_floor": floor} for floor in _FLOORS]
+REQUANTIZERS: Aspect = [{"requantize": way} for way in ("double", "double ties up")]
 
 
 def rounding(*places: str, casts: Sequence[str] = CASTS) -> Aspect:

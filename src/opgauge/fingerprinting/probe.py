@@ -17,7 +17,7 @@ from opgauge.judge.bound import Fit
 from opgauge.judge.choices import settle
 from opgauge.judge.observation import Observation, Outputs
 from opgauge.judge.trial import Hypothesis, Trial
-from opgauge.numerics.formats import F16
+from opgauge.numerics.formats import F16, same
 from opgauge.package.dtypes import Array
 from opgauge.reference.choices import (
     ARITHMETIC,
@@ -92,10 +92,8 @@ class Probe:
             errors = []
             for ours, recorded in zip(part.comparisons, self._recorded.comparisons, strict=True):
                 predicted = ours.expected.cast().astype(np.float64)
-                same = (predicted == ours.observed) | np.isnan(predicted) & np.isnan(ours.observed)
-                errors.append(
-                    recorded.measure(np.where(same, 0, predicted - ours.observed)).ravel()
-                )
+                off = np.where(same(predicted, ours.observed), 0, predicted - ours.observed)
+                errors.append(recorded.measure(off).ravel())
             self._errors[way, choices] = np.log1p(np.concatenate(errors) ** 2).astype(np.float32)
         return self._errors[way, choices]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from opgauge.errors import PackageError
 from opgauge.judge import ratio
+from opgauge.numerics.formats import same
 from opgauge.package import Call, Method, Package
 from opgauge.package.dtypes import Array, describe, is_float
 from opgauge.package.samples import INT8_ACTIVATIONS
@@ -160,8 +161,7 @@ class Observation:
         for call, (ours, golden) in enumerate(zip(self.engine, self.golden, strict=True)):
             for output, pair in enumerate(zip(ours, golden, strict=True)):
                 e, g = (array.astype(np.float64) for array in pair)
-                equal = (e == g) | (np.isnan(e) & np.isnan(g))
-                error = np.where(equal, 0, np.nan_to_num(np.abs(e - g), nan=np.inf))
+                error = np.where(same(e, g), 0, np.nan_to_num(np.abs(e - g), nan=np.inf))
                 if error.max(initial=0) > largest:
                     worst, largest = (
                         self.element(call, output, place_of_largest(error)),

@@ -13,6 +13,7 @@ from opgauge.judge import ratio
 from opgauge.judge.bound import HOPELESS, Fit
 from opgauge.judge.observation import Observation
 from opgauge.judge.trial import Trial
+from opgauge.numerics.formats import same
 from opgauge.package import limits
 from opgauge.package.dtypes import Array, is_float, short_name
 from opgauge.results import Profile, Statistics
@@ -62,7 +63,7 @@ def _ratio_excess(engine: Array, golden: Array, precise: Array, *, exact: bool) 
     finite = np.isfinite(engine) & np.isfinite(golden) & np.isfinite(precise)
     eager, size = (np.abs(a[finite]).max(initial=0) for a in (golden - precise, precise))
     limit = ratio.MAX_RATIO * eager + ratio.RTOL * size + np.finfo(np.float32).smallest_subnormal
-    right = (engine == golden) | (np.isnan(engine) & np.isnan(golden))
+    right = same(engine, golden)
     return np.where(finite, np.abs(engine - precise) / limit, np.where(right, 0.0, HOPELESS))
 
 

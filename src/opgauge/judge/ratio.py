@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opgauge.numerics.formats import FORMATS
+from opgauge.numerics.formats import FORMATS, same
 from opgauge.package.dtypes import Array, is_float
 
 RMSE_RATIO, MAX_RATIO, RTOL, SIGMAS = 3.0, 4.0, 1e-5, 6.0
@@ -59,7 +59,7 @@ def violation(
         return f"{wrong} of {golden.size} {kind} differ from golden" if wrong else None
     e, g, p = (array.astype(np.float32).astype(np.float64) for array in (engine, golden, precise))
     finite = np.isfinite(e) & np.isfinite(g) & np.isfinite(p)
-    if wrong := np.count_nonzero(~finite & (e != g) & ~(np.isnan(e) & np.isnan(g))):
+    if wrong := np.count_nonzero(~finite & ~same(e, g)):
         return f"{wrong} of {g.size} outputs differ from golden where one is not finite"
     if not finite.any():
         return None

@@ -16,6 +16,7 @@ from opgauge.judge import ratio
 from opgauge.judge.bound import Comparison, Fit
 from opgauge.judge.observation import Observation
 from opgauge.judge.trial import Hypothesis, Trial
+from opgauge.numerics.formats import same
 from opgauge.package.dtypes import Array, is_float
 from opgauge.results import Result, Verdict
 
@@ -121,7 +122,7 @@ def _capped(resolution: float, outputs: Iterator[tuple[Array, ...]], freedom: st
     off = 0.0
     for engine, golden, exact in outputs:
         from_exact = share(engine - exact, exact)
-        equal = (engine == golden) | (np.isnan(engine) & np.isnan(golden))
+        equal = same(engine, golden)
         # An all-zero golden has no size that another output could be close to.
         from_golden = 0 if equal.all() else share(engine - golden, golden) or math.inf
         off = max(off, from_exact if from_golden > COARSEST else 0)

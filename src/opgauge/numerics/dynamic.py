@@ -14,6 +14,7 @@ from opgauge.numerics.formats import F32, F64, Format, is_power_of_two
 from opgauge.numerics.quantizer import Quantizer, Scaling, saturate, subtract
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
+from opgauge.package.encoding.weight import in_groups
 
 # Relative errors of float32 arithmetic. A GPU's division may be 2.5 ulp, or 5 roundoffs, off.
 SCALE_ERROR = 6 * F32.roundoff  # a subtraction and a division
@@ -95,11 +96,6 @@ def quantize_rows(x: Value, quantizer: Quantizer, whole: Value) -> Activations:
     k = x.shape[-1]
     size = min(quantizer.block or k, k)
 
-    def split(array: Array) -> Array:  # zeros don't change a range, so they can fill a last block
-        if k % size:
-            array = np.concatenate([array, np.zeros((*array.shape[:-1], -k % size))], -1)
-        return array.reshape(*array.shape[:-1], array.shape[-1] // size, size)
-
     def join(array: Any) -> Any:
         if not isinstance(array, np.ndarray):
             return array
@@ -108,7 +104,8 @@ def quantize_rows(x: Value, quantizer: Quantizer, whole: Value) -> Activations:
         full = array if array.shape[-1] == size else array.repeat(size, -1)
         return full.reshape(*full.shape[:-2], full.shape[-2] * size)[..., :k]
 
-    blocks = x.held().map(split)
+    # Zeros don't change a range, so they can fill a last block.
+    blocks = x.held().map(lambda array: in_groups(array, size))
     low, high = _range(blocks.center, blocks.center, quantizer)
     if quantizer.block == 0:
         tensor = whole.reshape([1] * x.ndim + [-1]).center

@@ -99,6 +99,12 @@ def to_odd(x: Array) -> Array:
     return np.where(whole == x, x, whole + (whole % 2 == 0))
 
 
+def same(a: Array, b: Array) -> Array:
+    """`a == b`, but NaN equals NaN."""
+    equal: Array = (a == b) | (np.isnan(a) & np.isnan(b))
+    return equal
+
+
 def is_power_of_two(x: Array) -> Array:
     exact: Array = np.frexp(x)[0] == 0.5
     return exact

@@ -27,6 +27,16 @@ class Function(NamedTuple):
     poles: bool = False  # it rises between them
     steps: Callable[[Value], Value] | None = None  # how it is computed, if that is declared
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether an engine must give the very result, as for `floor`."""
+        return not (self.relative or self.absolute)
+
+
+def roundings_at(x: Array, error: float | Callable[[Array], Any]) -> Any:
+    """What one of the errors of a `Function` comes to for these arguments."""
+    return error(x) if callable(error) else error
+
 
 def sigmoid(x: Array) -> Array:
     y: Array = 1 / (1 + np.exp(-x))
@@ -96,13 +106,15 @@ FUNCTIONS = {
 def apply(function: Function, x: Value) -> Value:
     if function.steps is not None:
         return function.steps(x)
-    x, exact = x.held(), not (function.relative or function.absolute)
-    dtype = x.dtype if x.is_float or exact else dtypes.F32
+    x = x.held()
+    dtype = x.dtype if x.is_float or function.is_exact else dtypes.F32
     y = x.like(function.exact(x.center), dtype) if x.exact else _over_the_margin(function, x)
-    if exact:
+    if function.is_exact:
         return y
     if not x.rough:
-        relative, absolute = (e(x.center) if callable(e) else e for e in function[1:3])
+        relative, absolute = (
+            roundings_at(x.center, e) for e in (function.relative, function.absolute)
+        )
         y = y.widened(x.unit * (relative * (np.abs(y.center) + y.margin) + absolute))
     return replace(y, dtype=dtype, pending=True)
 
@@ -124,7 +136,7 @@ def _over_the_margin(function: Function, x: Value) -> Value:
     if (free := free & np.isfinite(x.center)).any():
         center = np.where(free & ~np.isfinite(y.center), 0.0, y.center)
         return Value(center, x.dtype, np.where(free, np.inf, y.slack))
-    if nonzero(x.sigma) and (function.relative or function.absolute) and np.isfinite(y.slack).all():
+    if nonzero(x.sigma) and not function.is_exact and np.isfinite(y.slack).all():
         random = np.nan_to_num(SIGMAS * x.sigma / x.margin)  # that share stays random
         return Value(y.center, x.dtype, y.slack * (1 - random), y.slack * random / SIGMAS)
     return y

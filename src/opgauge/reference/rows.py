@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from opgauge.numerics.value import Value
 
+Dims = int | list[int] | None  # torch's `dim` of a reduction
+
 
 def axes_of(x: Value, dim: int | Sequence[int] | None) -> tuple[int, ...]:
     """torch's `dim`, counted from the end. None, or an empty list, stands for all."""

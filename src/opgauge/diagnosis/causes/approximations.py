@@ -11,20 +11,20 @@ from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
 from opgauge.judge.bound import Comparison
 from opgauge.numerics.formats import F32
-from opgauge.numerics.functions import FUNCTIONS, Function
+from opgauge.numerics.functions import FUNCTIONS, Function, roundings_at
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 
 _ULPS, _LEAST_ERROR = 8, 2.0**-10  # what an approximation may cost: the larger of the two
 _ESTIMATE = 2.0**-7  # a processor's estimate without a Newton step, or an integer trick with one
-_FUNCTIONS = tuple(f"function {name}" for name, f in FUNCTIONS.items() if f.relative or f.absolute)
+_FUNCTIONS = tuple(f"function {name}" for name, f in FUNCTIONS.items() if not f.is_exact)
 _FEWEST = 6  # wrong outputs
 _LAST_BITS = 16  # allowances: in float32, no other fault is as small
 
 
 def _plus(own: Any, more: Any, x: Array) -> Any:
-    return (own(x) if callable(own) else own) + more
+    return roundings_at(x, own) + more
 
 
 def _loosened(least: float, old: Any, site: Site) -> Any:
@@ -36,7 +36,7 @@ def _loosened(least: float, old: Any, site: Site) -> Any:
     more, flushed = error / F32.roundoff, form.smallest_normal / F32.roundoff
 
     def absolute(x: Array) -> Any:
-        gate = more * (_plus(function.absolute, 0, x) > 0) * np.maximum(np.abs(x), 1)
+        gate = more * (roundings_at(x, function.absolute) > 0) * np.maximum(np.abs(x), 1)
         return _plus(function.absolute, gate + flushed, x)
 
     return function._replace(relative=partial(_plus, function.relative, more), absolute=absolute)

@@ -14,7 +14,7 @@ from opgauge.diagnosis.edits import (
     changing,
     times,
 )
-from opgauge.diagnosis.partial_sums import has_codes, has_integer_sums
+from opgauge.diagnosis.partial_sums import group_scales, has_codes, has_dynamic_integer_sums
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Kind, Site
@@ -92,10 +92,10 @@ def _token_scales(site: Site) -> Any:
 
 def _group_scales(site: Site) -> Any:
     """[..., 1, N, groups]."""
-    return site["terms"].right.scales[..., None, :, :]
+    return group_scales(site["terms"])
 
 
-def _is_dynamic(site: Site) -> bool:
+def _has_token_scales(site: Site) -> bool:
     left = site["terms"].left
     return left.codes is not None and not left.value.is_codes and np.shape(left.scales)[-1] == 1
 
@@ -145,7 +145,7 @@ def bias(clues: Clues) -> Iterator[Edit]:
         yield _by(text, partial(_slices, count), partial(_has_slices, count))
     yield Edit("adds a norm's bias before its weight", "norm bias", _weighted, _has_weight)
     yield _by("adds the bias once for each group", lambda s: _group_scales(s).shape[-1], has_codes)
-    yield _by("adds the bias before the activation scale", _token_scales, _is_dynamic)
+    yield _by("adds the bias before the activation scale", _token_scales, _has_token_scales)
     yield _by(
         "adds the bias before the first group's scale",
         lambda s: _group_scales(s)[..., 0],
@@ -165,7 +165,7 @@ def bias(clues: Clues) -> Iterator[Edit]:
                 f"{verb} the bias to an int32 at {which}",
                 "bias",
                 partial(_as_int32, pick, verb == "rounds"),
-                lambda site: has_integer_sums(site) and _is_dynamic(site),
+                has_dynamic_integer_sums,
             )
     values = [site.value.center for site in clues.sites("bias", "norm bias")]
     if any(len(np.unique(center)) >= _FEWEST_VALUES for center in values):

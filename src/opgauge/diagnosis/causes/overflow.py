@@ -16,7 +16,7 @@ from opgauge.diagnosis.partial_sums import (
     by_rows,
     group_scales,
     has_codes,
-    has_integer_sums,
+    has_dynamic_integer_sums,
     of_integer_sums,
 )
 from opgauge.numerics.dot import in_blocks
@@ -45,11 +45,6 @@ def _group_overflows(total: Value, site: Site) -> Value:
 
 def _integer_overflows(total: Value, site: Site) -> Value:
     return _blown_up(total, _group_sums(site) / site["terms"].left.scales[..., None])
-
-
-def _is_dynamic(site: Site) -> bool:
-    """In a static graph, what is not finite may give any code, which would fit anything."""
-    return has_integer_sums(site) and not site["terms"].left.value.is_codes
 
 
 def _group_saturates(total: Value, site: Site) -> Value:
@@ -94,7 +89,10 @@ def f16_overflow(clues: Clues) -> Iterator[Edit]:
     yield Edit("clamps a group's sum at 65504", at, _group_saturates, has_codes)
     if not (clues.is_finite and clues.is_one_node and not clues.sites(Kind.STATISTIC)):
         yield Edit(f"{text} a group's sum, before its scale", at, _group_overflows, has_codes)
-        yield Edit(f"{text} a group's integer sum", at, _integer_overflows, _is_dynamic)
+        # In a static graph, what is not finite may give any code, which would fit anything.
+        yield Edit(
+            f"{text} a group's integer sum", at, _integer_overflows, has_dynamic_integer_sums
+        )
         yield Edit(f"{text} the running sum", Kind.ACCUMULATOR, _running_overflows)
     for text, limit in (
         ("lets 1 / scale overflow f16", np.inf),

@@ -11,6 +11,7 @@ from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import as_stored, is_16_bit, saturated, times
 from opgauge.diagnosis.misreadings import floats
 from opgauge.diagnosis.misreadings.making import for_formats
+from opgauge.numerics.casts import without_denormals
 from opgauge.numerics.formats import (
     F32,
     FORMATS,
@@ -108,7 +109,7 @@ def _flushed(x: Value, site: Site) -> Value:
     form = FORMATS[x.dtype]
     is_result = site.kind is Kind.RESULT
     x = x.rounded(form) if is_result and form.bits < F32.bits else x
-    return corners(lambda a: np.where(np.abs(a) < form.smallest_normal, 0.0, a), x)
+    return corners(lambda a: without_denormals(a, form), x)
 
 
 def _flushed_scales(scales: Array, site: Site) -> Array:

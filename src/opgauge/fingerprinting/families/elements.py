@@ -24,7 +24,7 @@ class _Elements(Family):
         places = ("outputs", *self.inputs)
         common = [rounding(*self.inputs), *each_rounding(*places)]
         if subject.is_static:
-            return Tiers([*common, [{"requantize": way} for way in ("double", "double ties up")]])
+            return Tiers([*common, aspects.REQUANTIZERS])
         rare = each_rounding(*places, casts=RARE_CASTS)
         return Tiers(common, aspects.flushing(*places), rare=rare)
 

@@ -25,11 +25,10 @@ class Products(Family):
     def tiers(self, subject: Subject) -> Tiers:
         outputs, product = rounding("outputs"), rounding("product", casts=aspects.CASTS[:5])
         if subject.is_static:
-            ways = [{"requantize": way} for way in ("double", "double ties up")]
             short = [{"multiplier_bits": bits} for bits in (15, 16, 14, 11, 8)]
             floats = [outputs, product, rounding("bias"), self._scales()]
             floats.append(rounding("unsigned_sums", casts=["bf16"]))
-            return Tiers([_PAIRS, ways, *floats], rare=[short])
+            return Tiers([_PAIRS, aspects.REQUANTIZERS, *floats], rare=[short])
         # Before a quantizer, it is the input that is rounded, and after it the activations.
         is_linear = subject.op == "linear"
         left = ["input", "activations"] if is_linear else ["activations"]

@@ -37,7 +37,7 @@ class _Rows(Family):
 
     def tiers(self, subject: Subject) -> Tiers:
         if subject.is_static:
-            return Tiers([[{"requantize": way} for way in ("double", "double ties up")]])
+            return Tiers([aspects.REQUANTIZERS])
         narrow = aspects.steps(subject.dtype)
         common = [*each_rounding("outputs", "input"), *each_rounding(*self.steps, casts=narrow)]
         common.append(rounding(*self.steps, casts=narrow))

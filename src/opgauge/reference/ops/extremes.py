@@ -10,9 +10,7 @@ from opgauge.numerics.value import Value
 from opgauge.reference import open_nan
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
-from opgauge.reference.rows import Rows, axes_of
-
-Dims = int | list[int] | None
+from opgauge.reference.rows import Dims, Rows, axes_of
 
 
 def _extreme(

@@ -9,9 +9,7 @@ from opgauge.numerics.selection import largest, truth_of
 from opgauge.numerics.value import Grid, Value
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
-from opgauge.reference.rows import Rows, axes_of
-
-Dims = int | list[int] | None
+from opgauge.reference.rows import Dims, Rows, axes_of
 
 
 @formula("aten.sum")
