@@ -12,11 +12,15 @@ from typing import Any
 from opgauge.errors import UsageError, unknown_name
 
 
+def import_all(package: str) -> list[ModuleType]:
+    """Every module in `package`, by file name. Importing one runs its decorators."""
+    found = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    return [importlib.import_module(f"{package}.{name}") for _, name, _ in found]
+
+
 def declared(package: str, attribute: str) -> list[Any]:
     """The items of the list `attribute` of every module in `package` that has it, by file name."""
-    found = pkgutil.iter_modules(importlib.import_module(package).__path__)
-    modules = [importlib.import_module(f"{package}.{name}") for _, name, _ in found]
-    return [item for module in modules for item in getattr(module, attribute, ())]
+    return [item for module in import_all(package) for item in getattr(module, attribute, ())]
 
 
 def named(target: str) -> Any:

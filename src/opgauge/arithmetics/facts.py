@@ -15,6 +15,7 @@ from opgauge.reference.weights import Weight
 SIZES = ("M", "N", "K", "rank", "axis", "kernel", "stride", "groups", "channels", "filters")
 
 _MATMULS = ("mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addbmm", "addmv", "einsum")
+# A second name that a rule may give an op.
 _ALSO = {
     "scaled_dot_product_attention": "sdpa",
     "gated_delta_rule": "gdn",

@@ -24,13 +24,8 @@ MOST_DOTS_IN_A_LINE = 256
 # The causes that a file may allow: conventions, and those that are a matter of precision.
 ALLOWABLE = (
     *("activations-per-block", "activations-per-tensor", "activations-quantized"),
-    *(
-        "activations-symmetric",
-        "activations-unquantized",
-        "divides",
-        "double-rounding",
-        "short-multiplier",
-    ),
+    *("activations-symmetric", "activations-unquantized", "divides", "double-rounding"),
+    "short-multiplier",
     *("flushes-denormals", "gelu-form", "masked-row", "narrow-accumulator", "narrow-operands"),
     *("narrow-output", "reciprocal", "scale-floor", "scales-bf16", "scales-f16", "ties-away"),
     *("ties-up", "zero-point-order", "inexact-function", "near-ties"),

@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import cache
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from opgauge.discovery import declared
+from opgauge.discovery import import_all
 
 if TYPE_CHECKING:
     from opgauge.diagnosis.clues import Clues
@@ -67,10 +67,10 @@ def cause(
 
 
 @cache
-def _import_all() -> None:
-    declared("opgauge.diagnosis.causes", "")
+def _declare_all() -> None:
+    import_all("opgauge.diagnosis.causes")
 
 
 def causes() -> dict[str, Cause]:
-    _import_all()
+    _declare_all()
     return {c.id: c for c in sorted(_CAUSES.values(), key=lambda c: (c.kind, c.id))}

@@ -172,6 +172,7 @@ class Casebook:
             support.update({self._choice(edit) for fit in tight or failure.fits for edit in fit})
 
         def merit(fit: Edits) -> tuple[int, ...]:
+            """The higher the better: tight, saying why, shared by many methods, and short."""
             shared = [support[self._choice(edit)] for edit in fit]
             tight = not any(e.loose for e in fit) and self._least_bits(fit) >= _RIVAL_BITS
             precedence = self._precedence(fit)

@@ -27,10 +27,7 @@ from opgauge.diagnosis.orders import (
 from opgauge.diagnosis.partial_sums import block_sums, by_rows, group_scales, has_codes
 from opgauge.numerics.dot import Terms, in_blocks
 from opgauge.numerics.dot import times as product
-from opgauge.numerics.formats import (
-    F32,
-    Format,
-)
+from opgauge.numerics.formats import F32, Format
 from opgauge.numerics.sums import running_sum
 from opgauge.numerics.value import Value, enclosing
 from opgauge.package.dtypes import Array

@@ -42,9 +42,8 @@ class Evidence:
         # Without sizes to switch by, the probes must have one way together.
         if others and not self._axes and (way := self._inference.extended(near, probe, others)):
             return [way]
-        if (
-            ways := self._inference.borrowed(probe)
-        ) or self._failed_searches >= _MOST_FAILED_SEARCHES:
+        ways = self._inference.borrowed(probe)
+        if ways or self._failed_searches >= _MOST_FAILED_SEARCHES:
             return ways
         return self._inference.new_ways(probe, near, others)
 

@@ -44,10 +44,8 @@ class Probe:
     def __init__(self, sizes: Sizes, draft: Draft, outputs: Outputs) -> None:
         calls = [blank_call(draft, number) for number in range(len(draft.calls))]
         blanks = [call.outputs or () for call in calls]
-        self.sizes, self.observation = (
-            sizes,
-            Observation(draft.method, calls, outputs, blanks, None),
-        )
+        self.sizes = sizes
+        self.observation = Observation(draft.method, calls, outputs, blanks, None)
         self.choices = _LIKELIEST  # the honest ones that came closest so far
         self.outputs = sum(blank[0].size for blank in blanks)
         self._holds: dict[Way, bool] = {}

@@ -14,7 +14,7 @@ from opgauge.reference.choices import Freedoms
 
 # Stands for the error of a value that is not finite where it should be, or the reverse.
 HOPELESS = 1e300
-_TINY = 1e-300
+_TINY = 1e-300  # so that an allowance of zero can be divided by
 FAR = 1e9  # in allowances: beyond this, one error is as bad as another
 # Errors that many outputs share don't average out, so only a far larger variance is too much.
 _SHARED_VARIANCE = 4

@@ -12,7 +12,7 @@ from opgauge.reference.window import WHOLE, Window
 
 _TERMS = 2048  # the rows of a focus take in about this many input elements together
 _FEWEST, _MOST_ROWS, _MOST_COLUMNS = 24, 16, 256
-_CALLS = 0  # the axis
+_CALLS = 0  # the axis that runs over the calls
 
 
 class Focus:

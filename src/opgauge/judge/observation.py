@@ -15,7 +15,7 @@ from opgauge.package.samples import INT8_ACTIVATIONS
 from opgauge.package.validation import validate_call
 from opgauge.results import Accuracy, Element, Result, Verdict
 
-QUANTIZED_ACTIVATIONS = "activations-quantized"  # the cause
+QUANTIZED_ACTIVATIONS = "activations-quantized"  # the id of a cause
 
 Outputs: TypeAlias = Sequence[Sequence[Array]]  # for each call of a method, its results
 NOT_RUN = "not run: "
@@ -163,8 +163,6 @@ class Observation:
                 e, g = (array.astype(np.float64) for array in pair)
                 error = np.where(same(e, g), 0, np.nan_to_num(np.abs(e - g), nan=np.inf))
                 if error.max(initial=0) > largest:
-                    worst, largest = (
-                        self.element(call, output, place_of_largest(error)),
-                        error.max(),
-                    )
+                    worst = self.element(call, output, place_of_largest(error))
+                    largest = error.max()
         return worst

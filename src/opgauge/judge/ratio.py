@@ -8,6 +8,8 @@ import numpy as np
 from opgauge.numerics.formats import FORMATS, same
 from opgauge.package.dtypes import Array, is_float
 
+# How many times eager's RMS and largest error are allowed; the relative error that always is; and
+# how many standard errors a fitted offset or gain may add.
 RMSE_RATIO, MAX_RATIO, RTOL, SIGMAS = 3.0, 4.0, 1e-5, 6.0
 
 

@@ -30,11 +30,8 @@ def to_either_neighbour(x: Value, to: Format) -> Value:
 
 def loosely(x: Value, to: Format) -> Value:
     """Rounded to nearest at some other scale, which can't be reproduced."""
-    return x.widened(to.roundoff * np.abs(x.center) + np.minimum(_ulp(to), np.abs(x.center)))
-
-
-def _ulp(form: Format) -> Array:
-    return form.ulp(np.zeros(1)) / 2
+    size, among_denormals = np.abs(x.center), to.ulp(np.zeros(1)) / 2
+    return x.widened(to.roundoff * size + np.minimum(among_denormals, size))
 
 
 def without_denormals(numbers: Array, form: Format) -> Array:

@@ -148,9 +148,7 @@ def power(base: Operand, exponent: Operand) -> Value:
     y = corners(np.power, a, b)
     if y.rough or not y.is_float:
         return y
-    if (
-        not a.exact
-    ):  # which corners miss: an even power turns at zero, and a negative one has a pole
+    if not a.exact:  # the corners miss zero, where an even power turns and a negative has a pole
         y = enclosing(y.center, y.dtype, *y.ends, np.power(np.clip(0, *a.ends), b.center))
     log = np.nan_to_num(np.abs(np.log(np.abs(a.center))), posinf=0)
     roundings = 6 + np.abs(b.center) * (13 * log + _near_one(np.abs(a.center)))

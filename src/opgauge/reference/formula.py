@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
-from opgauge.discovery import declared
+from opgauge.discovery import import_all
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,7 +44,7 @@ def formula(*ops: str, **traits: Any) -> Callable[[F], F]:
 
 @cache
 def formulas() -> dict[str, Formula]:
-    declared("opgauge.reference.ops", "")  # importing each file declares its formulas
+    import_all("opgauge.reference.ops")  # importing each file declares its formulas
     return _FORMULAS
 
 

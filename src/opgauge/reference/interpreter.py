@@ -161,7 +161,7 @@ class Reference:
         return Prediction(outputs, freedoms, evaluation.sizes), compounds
 
     @staticmethod
-    def _handed_on(m: Any, name: str, y: Any, sample: Callable[[Value], Value] | None) -> Any:
+    def _handed_on(m: Maths, name: str, y: Any, sample: Callable[[Value], Value] | None) -> Any:
         if not isinstance(y, Value):
             return y
         y = m.remember(name, y, lambda: nodes.passed_on(m, y))

@@ -100,8 +100,7 @@ def _static(node: Node, view: GraphView) -> Node:
 def _with_dynamic_quantizer(node: Node, view: GraphView) -> Node:
     """torchao's choose, quantize and dequantize, taken into the linear that they feed.
 
-    A zero point that could round either way moves every code, but changes only the dequantized
-    values that are clamped. Three separate bounds could not express that.
+    `numerics/dynamic.py` says why the three need one bound.
     """
     dequantize = view.producer(node.args.get("input"), DEQUANTIZE_AFFINE)
     if dequantize is None:

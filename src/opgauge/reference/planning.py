@@ -101,13 +101,7 @@ def _step(node: Node, view: GraphView, needed: set[str]) -> Step:
             is_plain = isinstance(value, str | int | float | None)
             setting = f"{key}={value!r}" if is_plain else f"this kind of {key!r}"
             raise Unsupported(f"{node.op} with {setting}")
-        name = (
-            "x"
-            if key in ("self", "input")
-            else list(parameters)[int(key)]
-            if key.isdigit()
-            else key
-        )
+        name = _parameter_name(key, formula)
         if name in parameters:
             arguments[name] = _argument(value, parameters[name].annotation, view)
         elif key not in _IMMATERIAL and key not in formula.only:
@@ -121,6 +115,13 @@ def _step(node: Node, view: GraphView, needed: set[str]) -> Step:
     specs = tuple(view.method.graph.specs.get(name) for name in outputs)
     read = tuple(number for number, name in enumerate(outputs) if name in needed)
     return Step(node.name, op, formula, arguments, inputs, outputs, specs, read)
+
+
+def _parameter_name(key: str, formula: Formula) -> str:
+    """What a formula calls a node's argument. A number stands for a position."""
+    if key in ("self", "input"):
+        return "x"
+    return list(formula.parameters)[int(key)] if key.isdigit() else key
 
 
 def _argument(value: Any, annotation: Any, view: GraphView) -> Any:

@@ -9,15 +9,8 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import (
-    changing,
-    setting,
-    times,
-)
-from opgauge.numerics.formats import (
-    DTYPES,
-    F32,
-)
+from opgauge.diagnosis.edits import changing, setting, times
+from opgauge.numerics.formats import DTYPES, F32
 from opgauge.numerics.selection import negation
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array

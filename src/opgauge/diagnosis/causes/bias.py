@@ -10,10 +10,7 @@ import numpy as np
 from opgauge.diagnosis import channel_errors
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import (
-    changing,
-    times,
-)
+from opgauge.diagnosis.edits import changing, times
 from opgauge.diagnosis.partial_sums import group_scales, has_codes, has_dynamic_integer_sums
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array

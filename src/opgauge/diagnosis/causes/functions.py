@@ -8,15 +8,8 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import (
-    replacing,
-    setting,
-)
-from opgauge.numerics.formats import (
-    F16,
-    F32,
-    Format,
-)
+from opgauge.diagnosis.edits import replacing, setting
+from opgauge.numerics.formats import F16, F32, Format
 from opgauge.numerics.functions import FUNCTIONS, Function, gelu_argument, sigmoid
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array

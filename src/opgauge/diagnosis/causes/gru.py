@@ -10,11 +10,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import (
-    replacing,
-    setting,
-    times,
-)
+from opgauge.diagnosis.edits import replacing, setting, times
 from opgauge.numerics.dot import Weights
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array

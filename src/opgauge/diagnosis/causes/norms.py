@@ -8,16 +8,9 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import (
-    changing,
-    setting,
-)
+from opgauge.diagnosis.edits import changing, setting
 from opgauge.numerics import sums
-from opgauge.numerics.formats import (
-    BF16,
-    F16,
-    F32,
-)
+from opgauge.numerics.formats import BF16, F16, F32
 from opgauge.numerics.functions import FUNCTIONS, apply
 from opgauge.numerics.selection import maximum
 from opgauge.numerics.value import Value

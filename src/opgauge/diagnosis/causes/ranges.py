@@ -9,10 +9,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import (
-    QUANTIZERS,
-    replacing,
-)
+from opgauge.diagnosis.edits import QUANTIZERS, replacing
 from opgauge.diagnosis.misreadings import values
 from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.diagnosis.partial_sums import DOMAINS, block_sums, of_integer_sums

@@ -12,10 +12,7 @@ from opgauge.diagnosis.edits import as_stored, is_16_bit, saturated, times
 from opgauge.diagnosis.misreadings import floats
 from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.numerics.casts import without_denormals
-from opgauge.numerics.formats import (
-    F32,
-    FORMATS,
-)
+from opgauge.numerics.formats import F32, FORMATS
 from opgauge.numerics.selection import corners
 from opgauge.numerics.value import Value, enclosing
 from opgauge.package.dtypes import Array

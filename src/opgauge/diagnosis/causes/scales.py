@@ -8,19 +8,11 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import (
-    replacing,
-)
+from opgauge.diagnosis.edits import replacing
 from opgauge.diagnosis.misreadings import neighbours
 from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.diagnosis.operands import misread
-from opgauge.numerics.formats import (
-    BF16,
-    F16,
-    F32,
-    Format,
-    Rounding,
-)
+from opgauge.numerics.formats import BF16, F16, F32, Format, Rounding
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site

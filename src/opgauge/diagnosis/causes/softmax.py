@@ -8,11 +8,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.numerics.formats import (
-    F16,
-    F32,
-    Format,
-)
+from opgauge.numerics.formats import F16, F32, Format
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 

@@ -9,9 +9,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import (
-    replacing,
-)
+from opgauge.diagnosis.edits import replacing
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 

@@ -9,9 +9,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import (
-    replacing,
-)
+from opgauge.diagnosis.edits import replacing
 from opgauge.diagnosis.misreadings import offsets
 from opgauge.diagnosis.misreadings.making import for_formats
 from opgauge.diagnosis.operands import misread

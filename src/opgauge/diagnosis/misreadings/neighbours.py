@@ -5,12 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from opgauge.diagnosis.misreadings.making import (
-    Roles,
-    of_each,
-    present,
-    spoken,
-)
+from opgauge.diagnosis.misreadings.making import Roles, of_each, present, spoken
 from opgauge.package.dtypes import Array
 from opgauge.package.encoding.layout import Role
 from opgauge.package.encoding.weight import WeightFormat

@@ -6,10 +6,7 @@ from functools import partial
 import numpy as np
 
 from opgauge.diagnosis.misreadings.floats import has_e8m0, other_floats
-from opgauge.diagnosis.misreadings.making import (
-    read_as,
-    valued,
-)
+from opgauge.diagnosis.misreadings.making import read_as, valued
 from opgauge.package.codecs import formats
 from opgauge.package.dtypes import Array
 from opgauge.package.encoding import numbers

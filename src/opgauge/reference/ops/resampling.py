@@ -52,9 +52,8 @@ def _resize(
         count = output_size[axis] if output_size else int(size * (factor or 1))
         step = 1 / factor if factor else size / count
         if mode.startswith("nearest"):  # torch finds the source in float32
-            places = np.arange(count, dtype=np.float32) + np.float32(
-                0.5 * (mode == "nearest exact")
-            )
+            shift = 0.5 if mode == "nearest exact" else 0.0
+            places = np.arange(count, dtype=np.float32) + np.float32(shift)
             sources = np.minimum((places * np.float32(step)).astype(np.intp), size - 1)
             x = x[(..., sources, *[slice(None)] * (-1 - axis))]
             continue
@@ -62,9 +61,8 @@ def _resize(
         if align_corners:
             coordinates = places_of * ((size - 1) / max(count - 1, 1))
         else:
-            coordinates = (places_of + 0.5) * (
-                1.0 if count == size and mode == "linear" else step
-            ) - 0.5
+            step = 1.0 if count == size and mode == "linear" else step
+            coordinates = (places_of + 0.5) * step - 0.5
         pixels, weights = _taps(m, coordinates, mode == "cubic")
         rows = Rows(x, [axis])
         nearby = rows.value[..., pixels[0].astype(np.intp).clip(0, size - 1)]

@@ -52,15 +52,14 @@ def combined_at(
     terms = move(arrivals, [x, source], keys).where(~present, _NEUTRAL[reduce])
     if reduce in ("amax", "amin"):
         y = largest(terms) if reduce == "amax" else -largest(-terms)
+    elif reduce == "prod":
+        y = sums.product(m.loosely_rounded_steps(terms))
     else:
-        y = (
-            sums.product(m.loosely_rounded_steps(terms))
-            if reduce == "prod"
-            else m.sum_in_place(terms)
-        )
+        y = m.sum_in_place(terms)
     if reduce == "mean":
         y = m.partly_rounded(y) / x.like(np.maximum(present.sum(-1, keepdims=True), 1.0))
     y = where(x.like(1.0 * present[..., 1:].any(-1)), y[..., 0], x)
+    # Times 1.0 marks it as a fresh result, whose rounding is still to come.
     return y * 1.0 if x.is_float else m.apply("floor", y)
 
 
