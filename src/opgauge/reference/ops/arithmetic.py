@@ -3,7 +3,7 @@
 import numpy as np
 
 from opgauge.numerics import functions, sums
-from opgauge.numerics.selection import corners, either
+from opgauge.numerics.selection import BOOL, corners, either, maximum
 from opgauge.numerics.value import Value
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
@@ -23,6 +23,8 @@ def _scaled(m: Maths, other: Value, alpha: float) -> Value:
 def add(m: Maths, x: Value, other: Value, alpha: float = 1, regrouped: bool = False) -> Value:
     """`regrouped`: a kernel may merge it with a neighbouring op. See patterns.py."""
     other = _scaled(m, other, alpha)
+    if m.dtype == BOOL:  # True + True is True
+        return maximum(x, other)
     return sums.regrouped(x + other, x, other) if regrouped else x + other
 
 

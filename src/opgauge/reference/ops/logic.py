@@ -23,7 +23,9 @@ def _unequal(a: Value, b: Value) -> Value:
 
 
 def _bitwise(on_truths: Callable[[Value, Value], Value], on_bits: Any, a: Value, b: Value) -> Value:
-    if BOOL in (a.dtype, b.dtype):
+    """A mask beside integers counts as their lowest bit."""
+    are_truths = (((x.center >= 0) & (x.center <= 1)).all() for x in (a, b))
+    if BOOL in (a.dtype, b.dtype) and all(are_truths):
         return on_truths(a, b)
     return selection.corners(lambda *x: on_bits(*(part.astype(np.int64) for part in x)), a, b)
 
