@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -6,9 +7,10 @@ import pytest
 import opgauge
 from opgauge.cli import listings
 from opgauge.record import Recording
+from opgauge.report.arithmetic_costs import costs_of_passes
 from opgauge.report.summary import summarize
 from opgauge.report.text import show
-from opgauge.results import Expected
+from opgauge.results import ArithmeticUse, Expected
 from tests.support.made_up import hostile_report, report, result
 
 KNOWN, FIXED = Expected(True, "see the errata", "known.toml:3"), Expected(False, "", "known.toml:9")
@@ -110,3 +112,15 @@ def test_recording_a_wide_catalog_stays_readable(ops, most_lines):
 def test_the_last_line_says_if_little_was_checked(declined, end):
     run = report(result("a"), *(result(f"m{n}", "unsupported") for n in range(declined)))
     assert summarize(run, False, None)[-1].text.endswith(end)
+
+
+def test_a_cost_names_each_of_several_engines_once():
+    runs = [
+        replace(result("a", arithmetic=ArithmeticUse(name, (), True, 40.0)), engine=engine)
+        for engine, name in [("xnnpack", "xnnpack"), ("mine", "npu"), ("other", "")]
+    ]
+    assert [line.partition(" costs accuracy: ")[0] for line in costs_of_passes(runs)] == [
+        "xnnpack's own arithmetic",
+        "On mine, the arithmetic npu",
+        "On other, what is allowed",
+    ]

@@ -11,6 +11,13 @@ def _named(name: str) -> str:
     return f"The arithmetic {name}" if name else "What is allowed"
 
 
+def _of_engine(engine: str, name: str) -> str:
+    """A built-in engine's arithmetic has that engine's name, which is said only once."""
+    if name == engine:
+        return f"{engine}'s own arithmetic"
+    return f"On {engine}, the arithmetic {name}" if name else f"On {engine}, what is allowed"
+
+
 def _decibels(cost: float) -> str:
     return f"{round(cost)} dB"
 
@@ -31,8 +38,9 @@ def costs_of_passes(results: Sequence[Result]) -> list[str]:
     for (engine, name), costs in groups.items():
         most, result = max(costs, key=lambda pair: pair[0])
         median = statistics.median(cost for cost, _ in costs)
+        subject = _of_engine(engine, name) if several else _named(name)
         lines.append(
-            f"{_named(name)} costs {f'{engine} ' * several}accuracy: median {_decibels(median)}, "
+            f"{subject} costs accuracy: median {_decibels(median)}, "
             f"most {_decibels(most)} ({result.package} {result.method})."
         )
     return lines
