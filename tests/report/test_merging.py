@@ -3,7 +3,7 @@ import re
 import pytest
 
 import opgauge
-from opgauge.results import Shard
+from opgauge.results import Shard, Tally
 from tests.support.made_up import hostile_report, report, result
 
 
@@ -21,6 +21,16 @@ def test_a_merge_passes_only_with_every_shard_of_one_selection():
     ]
     assert not opgauge.merge([first, shard(2, result("b"), selection="other")]).passed()
     assert opgauge.merge([shard(1), second]).gaps() == ["mine ran no method"]
+
+
+def test_a_merge_keeps_the_seed_that_its_hunts_share():
+    def hunt(seed):
+        return report(trials=9, seed=seed, tallies=(Tally("mine", "gelu", "float", 9, 0, 0),))
+
+    beside_a_check = opgauge.merge([hunt(7), report(result("a"))])
+    assert (beside_a_check.seed, beside_a_check.trials) == (7, None)
+    assert opgauge.merge([beside_a_check, hunt(7)]).seed == 7
+    assert opgauge.merge([beside_a_check, hunt(8)]).seed is None
 
 
 def test_a_merge_names_every_machine_and_counts_a_repeated_result_once():

@@ -31,6 +31,7 @@ def merge(
     reports = [_load(source) for source in listed]
     names = [f"report {n}" if isinstance(s, Report) else str(s) for n, s in enumerate(listed, 1)]
     engines = dict.fromkeys(engine for report in reports for engine in report.engines)
+    seeds = {report.seed for report in reports if report.tallies or report.trials is not None}
     merged = Report(
         _results(zip(names, reports, strict=True)),
         engines={e: _facts(report.engines.get(e, {}) for report in reports) for e in engines},
@@ -38,13 +39,13 @@ def merge(
         versions=_facts(report.versions for report in reports),
         layers=tuple({(c.package, c.method): c for r in reports for c in r.layers}.values()),
         shards=tuple(dict.fromkeys(shard for report in reports for shard in report.shards)),
+        seed=seeds.pop() if len(seeds) == 1 else None,  # no one seed repeats hunts that differ
         tallies=tuple(tally for report in reports for tally in report.tallies),
         audits=tuple({(a.engine, a.package): a for r in reports[::-1] for a in r.audits}.values()),
     )
+    # `trials` marks a report whose results are all findings, so it is left out beside a check.
     if all(report.trials is not None for report in reports):
-        seeds = {report.seed for report in reports}
-        trials = sum(report.trials or 0 for report in reports)
-        merged = replace(merged, trials=trials, seed=seeds.pop() if len(seeds) == 1 else None)
+        merged = replace(merged, trials=sum(report.trials or 0 for report in reports))
     if not merged.results and not merged.gaps() and not merged.tallies:
         raise UsageError(f"there is no result in {', '.join(names)}")
     if expect is not None:
@@ -63,10 +64,8 @@ def _results(reports: Iterable[tuple[str, Report]]) -> tuple[Result, ...]:
             if result.key not in found or found[result.key][1].left_out:
                 found[result.key] = name, replace(result, before=None)
             home, first = found[result.key]
-            if not result.left_out and (first.verdict, first.cause_ids) != (
-                result.verdict,
-                result.cause_ids,
-            ):
+            agree = first.verdict == result.verdict and first.cause_ids == result.cause_ids
+            if not agree and not result.left_out:
                 raise UsageError(
                     f"{home} and {name} disagree on {result.package} {result.method} under "
                     f"{result.engine}; to compare two runs, give the older one as --baseline"
