@@ -1,6 +1,7 @@
 """What an audit shows and writes."""
 
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -91,3 +92,11 @@ def test_the_page_shows_the_nodes_in_order(audited, visit):
     ]
     page.click("#nodes .card")
     expect(page.locator("#detail h3")).to_have_text(NAME)
+
+
+def test_the_page_does_not_take_a_saved_node_for_a_hunts_case(audited, visit):
+    results = tuple(replace(result, saved="nodes/down.ptn") for result in audited[1].results)
+    page = visit(replace(audited[1], results=results))
+    page.click("#nodes .card")
+    expect(page.locator("#detail")).to_contain_text("nodes/down.ptn")
+    expect(page.locator("#detail")).not_to_contain_text("The hunt")

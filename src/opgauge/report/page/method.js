@@ -161,10 +161,11 @@ function worstElement(row, details) {
   ];
 }
 
-function command({ rerun, saved }) {
+// An audit's node has a `place`. Its command runs the model, and needs no saved file.
+function command({ rerun, saved, place }) {
   const code = h("code", rerun.split(/(?<= )(?=--)/).map((part) => h("span", part))); // wraps between options
   return [
     h(".command", code, copyButton("Copy", () => rerun)),
-    saved && h("p.quiet", `The hunt saved this case as ${saved}. Send that file along with the command.`),
+    saved && !place && h("p.quiet", `The hunt saved this case as ${saved}. Send that file along with the command.`),
   ];
 }
