@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from opgauge.models.tflite.operator import translations
+from opgauge.report.explanation import explanation
+from opgauge.report.summary import summarize
 from tests.support.models.auditing import audit_dump, not_passed
 from tests.support.models.tflite_models import F32, Builder, Codes, int8_cnn
 
@@ -329,6 +331,14 @@ def test_the_room_for_fixed_point_hides_no_fault(tmp_path):
     )
     report = audit_dump(b.saved(tmp_path), tensors, methods="swish")
     assert [result.verdict for result in report.results] == ["fail"]
+
+
+def test_a_pass_that_needs_the_room_says_so_in_a_sentence(tmp_path):
+    b = int8_cnn()
+    report = audit_dump(b.saved(tmp_path), b.every_tensor(), allow="double-rounding")
+    noted = next(result for result in report.results if result.details)
+    assert any(line.startswith("The engine is up to 0.25 steps") for line in explanation(noted))
+    assert any(", the engine is up to 0.25 steps" in x.text for x in summarize(report, False, None))
 
 
 def test_a_bias_with_another_scale_is_blamed_on_the_file(tmp_path):

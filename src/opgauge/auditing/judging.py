@@ -138,8 +138,9 @@ class Judge:
         if result.verdict == "unsupported":
             raise Unsupported(result.message.partition(": ")[2].partition(", and the package")[0])
         if result.verdict == "pass":
-            caveat = seen.translation.caveat
-            return replace(result, details=(*result.details, caveat)) if caveat else result
+            if caveat := seen.translation.caveat:
+                return replace(result, details=(*result.details, f"The engine {caveat}."))
+            return result
         self._seconds[op] += time.process_time() - start
         self._owners[case] = seen.owners
         return result if has_time else replace(result, details=(*result.details, _NOT_SEARCHED))

@@ -42,7 +42,7 @@ class Translation:
     # A format may leave a kernel several ways to compute an op, each with its own bound.
     way: int = 0
     ways: int = 1
-    caveat: str | None = None  # what to say of a node that passes only in this way
+    caveat: str | None = None  # what the engine does, if a node passes only in this way
     # Some ops have two forms: the one with the tightest bound, and one that causes know better.
     for_causes: bool = False
     has_two_forms: bool = False

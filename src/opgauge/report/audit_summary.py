@@ -48,14 +48,18 @@ def _audit(report: Report, audit: Audit, everything: bool) -> Iterator[Line]:
     if findings[_TITLES:] and not everything:
         yield Line(f"... and {plural(len(findings) - _TITLES, 'more finding')}; see --verbose.")
     yield from map(Line, audit.notes)
-    remarks = Counter(allowance(finding) for result in results for finding in result.allowed)
-    remarks.update(
-        text for result in results if result.verdict == "pass" for text in result.details
-    )
-    yield from (Line(f"In {plural(n, 'node')}, the engine {text}.") for text, n in remarks.items())
+    yield from map(Line, _remarks(results))
     yield from _coverage(audit, results, everything)
     if len(report.audits) > 1:
         yield Line("")
+
+
+def _remarks(results: Sequence[Result]) -> Iterator[str]:
+    """What was allowed, and the caveats of the passes, each once with its count of nodes."""
+    said = Counter(f"The engine {allowance(f)}." for result in results for f in result.allowed)
+    said.update(text for result in results if result.verdict == "pass" for text in result.details)
+    for sentence, count in said.items():
+        yield f"In {plural(count, 'node')}, {sentence[:1].lower()}{sentence[1:]}"
 
 
 def _short(result: Result) -> str:
