@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from opgauge.report import audit_findings
 from opgauge.report.audit_findings import effect_text, title_of
-from opgauge.report.findings import changes
-from opgauge.report.text import Line, plural, some_of
+from opgauge.report.findings import changes, further_lines
+from opgauge.report.text import INDENT, Line, plural, some_of
 from opgauge.report.topics import (
     allowance,
     conclusion,
@@ -18,7 +18,6 @@ from opgauge.report.topics import (
 )
 from opgauge.results import Audit, Report, Result
 
-_INDENT = "  "
 _IN_FULL, _TITLES, _GAPS = 4, 12, 10  # how many findings, and how many reasons, without --verbose
 
 
@@ -43,7 +42,7 @@ def _audit(report: Report, audit: Audit, everything: bool) -> Iterator[Line]:
     for number, own in enumerate(findings if everything else findings[:_TITLES]):
         yield _title(own)
         if everything or ((number < _IN_FULL or first in own) and not own[0].known):
-            yield from (Line(_INDENT + text) for text in _body(own, everything) if text)
+            yield from (Line(INDENT + text) for text in _body(own, everything) if text)
             yield Line("")
     if findings[_TITLES:] and not everything:
         yield Line(f"... and {plural(len(findings) - _TITLES, 'more finding')}; see --verbose.")
@@ -86,7 +85,7 @@ def _body(own: Sequence[Result], everything: bool) -> Iterator[str]:
     yield f"Nodes: {some_of(names, len(names) if everything else 3)}" if own[1:] else ""
     summary, *rest = first.message.split("\n")
     yield f"In {names[0]}, {summary}{'' if summary.endswith('.') else '.'}"
-    yield from (_INDENT + line for line in (rest if everything else rest[-4:]))
+    yield from further_lines(rest, everything)
     yield f"Inputs: {inputs}." if (inputs := inputs_and_sizes(first)) else ""
     yield worst_element(first.worst) if first.worst else ""
     yield from first.details
@@ -105,6 +104,6 @@ def _coverage(audit: Audit, results: Sequence[Result], everything: bool) -> Iter
     for gap in gaps:
         by_reason.setdefault(gap.reason, []).append(f"{gap.nodes:,} {gap.op}")
     shown = list(by_reason.items())[: None if everything else _GAPS]
-    yield from (Line(f"{_INDENT}{', '.join(ops)}: {why}") for why, ops in shown)
+    yield from (Line(f"{INDENT}{', '.join(ops)}: {why}") for why, ops in shown)
     if hidden := len(by_reason) - len(shown):
-        yield Line(f"{_INDENT}... and others for {plural(hidden, 'more reason')}; see --verbose.")
+        yield Line(f"{INDENT}... and others for {plural(hidden, 'more reason')}; see --verbose.")

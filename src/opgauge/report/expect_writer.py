@@ -4,7 +4,7 @@ import glob
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -50,8 +50,9 @@ def write_expect(report: Report, path: str | os.PathLike[str]) -> None:
     text = read_text(target) if target.is_file() else ""
     old = read_expectations(target) if text.strip() else []
     document = tomlkit.parse(text if text.strip() else _NEW_FILE)
-    old = _raise_ceilings(document.get(TABLE, []), old, report.results)
-    _drop_untrue(document.get(TABLE, []), old, report.results)
+    by_name = {tuple(map(_literal, result.key)): result for result in report.results}
+    old = _raise_ceilings(document.get(TABLE, []), old, by_name)
+    _drop_untrue(document.get(TABLE, []), old, by_name)
     marked = apply_expectations(report, old).results
     new = [r for r in marked if r.verdict != "pass" and r.expected is None]
     entries = list(_entries(new, old))
@@ -70,10 +71,9 @@ def _literal(name: str) -> str:
 
 
 def _raise_ceilings(
-    tables: Any, entries: Sequence[Expectation], results: Sequence[Result]
+    tables: Any, entries: Sequence[Expectation], by_name: Mapping[tuple[str, ...], Result]
 ) -> list[Expectation]:
     """Where all that an entry lists has outgrown it. Edited in place, it keeps its comments."""
-    by_name = {tuple(map(_literal, result.key)): result for result in results}
     updated = []
     for table, entry in zip(tables, entries, strict=True):
         listed = [by_name.get(name) for name in product(*entry.globs)]
@@ -89,8 +89,9 @@ def _raise_ceilings(
     return updated
 
 
-def _drop_untrue(tables: Any, entries: Sequence[Expectation], results: Sequence[Result]) -> None:
-    by_name = {tuple(map(_literal, result.key)): result for result in results}
+def _drop_untrue(
+    tables: Any, entries: Sequence[Expectation], by_name: Mapping[tuple[str, ...], Result]
+) -> None:
     for number, entry in reversed(list(enumerate(entries))):
         engines, packages, methods = entry.globs
         untrue = [

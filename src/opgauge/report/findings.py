@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from opgauge.report.resolution import resolution_of
-from opgauge.report.text import Line, plural, some_of
+from opgauge.report.text import INDENT, Line, plural, some_of
 from opgauge.report.topics import (
     Topic,
     allowance,
@@ -20,7 +20,6 @@ from opgauge.report.topics import (
 from opgauge.results import WORST_FIRST, Report, Result
 
 _STYLES = {"fail": "bold red", "error": "bold red"}
-_INDENT = "  "
 _MESSAGE_LINES = 4  # at the end of a long message, such as a program's error output
 Key = TypeVar("Key", bound=Hashable)
 
@@ -80,13 +79,18 @@ def changes(report: Report, everything: bool) -> list[Block]:
             for result in (group if everything else group[:1])
             if result.before and result.before.growth
         ]
-        blocks.append(Block(title, [Line(_INDENT + line) for line in lines], word.lower()))
+        blocks.append(Block(title, [Line(INDENT + line) for line in lines], word.lower()))
     for engine in dict.fromkeys(key[0] for key in report.gone):
         gone = [key for key in report.gone if key[0] == engine]
         title = Line(f"GONE {engine}, {plural(len(gone), 'method')}: only in the baseline", "bold")
         lines = _methods(gone, everything)
-        blocks.append(Block(title, [Line(_INDENT + line) for line in lines], "gone"))
+        blocks.append(Block(title, [Line(INDENT + line) for line in lines], "gone"))
     return blocks
+
+
+def further_lines(lines: Sequence[str], everything: bool) -> list[str]:
+    """Those of a message after its first, indented: all of them, or the last few."""
+    return [INDENT + line for line in (lines if everything else lines[-_MESSAGE_LINES:])]
 
 
 def _finding(topic: Topic, results: Sequence[Result], everything: bool) -> Block:
@@ -94,12 +98,12 @@ def _finding(topic: Topic, results: Sequence[Result], everything: bool) -> Block
     example = max(results, key=lambda r: (bool(r.outgrown), bool(r.details), r.outside))
     title = f"{example.engine}, {plural(len(results), 'method')}: {topic.title}"
     reruns = (results if everything and not topic.cause else [example]) if example.rerun else []
-    body = [Line(_INDENT + text) for text in _body(topic, results, example, everything)]
-    body += [Line(f"{_INDENT}Rerun: {result.rerun}", "cyan") for result in reruns]
+    body = [Line(INDENT + text) for text in _body(topic, results, example, everything)]
+    body += [Line(f"{INDENT}Rerun: {result.rerun}", "cyan") for result in reruns]
     if not example.known:
         head = Line(f"{topic.verdict.upper()} {title}", _STYLES.get(topic.verdict, "bold yellow"))
         return Block(head, body, topic.cause or topic.title[:30])
-    said = [Line(_INDENT + reason(example))] if reason(example) else []
+    said = [Line(INDENT + reason(example))] if reason(example) else []
     head = Line(f"KNOWN {topic.verdict} {title}", "bold")
     return Block(head, said + body if everything else said, topic.cause or topic.title[:30])
 
@@ -142,7 +146,7 @@ def _particulars(topic: Topic, result: Result, name: str, everything: bool) -> I
     first, *rest = result.message.split("\n")
     if first and first != topic.title:
         yield f"In {name}, {first}{'' if rest or first.endswith('.') else '.'}"
-    yield from (_INDENT + line for line in (rest if everything else rest[-_MESSAGE_LINES:]))
+    yield from further_lines(rest, everything)
     if result.outgrown:
         yield f"It is larger than expected: {result.outgrown}."
     if inputs := inputs_and_sizes(result):

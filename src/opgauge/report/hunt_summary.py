@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from opgauge.report.findings import changes
-from opgauge.report.text import Line, some_of, table
+from opgauge.report.findings import changes, further_lines
+from opgauge.report.text import INDENT, Line, some_of, table
 from opgauge.report.topics import deed, fix, headline, last_line, reason, worst_element
 from opgauge.results import WORST_FIRST, Origin, Report, Result, Tally
 
-_INDENT = "  "
 _FEW_OPS = 8  # up to so many get a row each
-_MESSAGE_LINES = 4  # at the end of a long message, such as a program's error output
 
 
 def summarize_hunt(report: Report, strict: bool, everything: bool) -> list[Line]:
@@ -40,9 +38,9 @@ def _finding(report: Report, result: Result, everything: bool) -> Iterator[Line]
     body = [reason(result), *result.details[:1]]
     if everything or not result.known:
         body += _particulars(result, everything)
-    yield from (Line(_INDENT + text) for text in body if text)
+    yield from (Line(INDENT + text) for text in body if text)
     if result.rerun and (everything or not result.known):
-        yield Line(f"{_INDENT}Rerun: {result.rerun}", "cyan")
+        yield Line(f"{INDENT}Rerun: {result.rerun}", "cyan")
     yield Line("")
 
 
@@ -50,7 +48,7 @@ def _particulars(result: Result, everything: bool) -> Iterator[str]:
     yield " ".join(result.details[1:])
     first, *rest = result.message.split("\n")
     yield first if first != headline(result) and (everything or not result.causes) else ""
-    yield from (_INDENT + line for line in (rest if everything else rest[-_MESSAGE_LINES:]))
+    yield from further_lines(rest, everything)
     if result.worst:
         yield worst_element(result.worst)
     yield from (f"Fix: {advice}" for cause in result.causes if (advice := fix(cause.id)))
@@ -66,12 +64,12 @@ def _counts(report: Report, everything: bool) -> list[Line]:
     failing = {(tally.engine, tally.op) for tally in report.tallies if tally.failed}
     rows: dict[tuple[str, ...], Counter[str]] = {}
     for t in sorted(report.tallies, key=lambda t: (t.engine, t.op) not in failing):
-        label = t.op if len(ops) <= _FEW_OPS or (t.engine, t.op) in failing else None
-        label = (
-            f"{t.op} {t.scheme}"
-            if everything
-            else label or ("the others" if failing else "all ops")
-        )
+        if everything:
+            label = f"{t.op} {t.scheme}"
+        elif len(ops) <= _FEW_OPS or (t.engine, t.op) in failing:
+            label = t.op
+        else:
+            label = "the others" if failing else "all ops"
         counts = {"trials": t.trials, "failed": t.failed, "declined": t.skipped}
         rows.setdefault((*[t.engine] * several, label), Counter()).update(counts)
     names, left = ("trials", "failed", "declined"), 1 + several

@@ -111,7 +111,7 @@ class _Summary:
 def _notes(report: Report, strict: bool) -> list[tuple[str, str]]:
     """Each with a suffix that is never cut. The commonest of each kind come first."""
     kinds: list[Counter[str]] = [Counter() for _ in range(4)]
-    allowed, declined, noted, fallbacks = kinds
+    allowed, declined, noted, caveats = kinds
     reasons = reasons_by_message(report.results)
     for r in report.results:
         allowed.update(f"{r.engine} {allowance(finding)}" for finding in r.allowed)
@@ -120,9 +120,9 @@ def _notes(report: Report, strict: bool) -> list[tuple[str, str]]:
         if r.note:
             noted[f"{r.engine} notes: {r.note}"] += 1
         if r.verdict == "pass":
-            fallbacks.update(f"{r.engine} passes with a caveat. {text}" for text in r.details)
+            caveats.update(f"{r.engine} passes with a caveat. {text}" for text in r.details)
         if r.fallback:
-            fallbacks[f"{r.engine} was judged by the ratio rule: {r.fallback}"] += 1
+            caveats[f"{r.engine} was judged by the ratio rule: {r.fallback}"] += 1
     ranked = sorted(
         (rank, kind, text, f" ({plural(count, 'method')})")
         for kind, notes in enumerate(kinds)

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+INDENT = "  "
+
 
 class Line(NamedTuple):
     text: str
