@@ -38,9 +38,8 @@ class Fusions:
         self._model, self._tapper, self._file, self._ledger = model, tapper, file, ledger
         self._verdicts: list[str] = []
         self._gap = 0.0  # between the untapped outputs and those of the last run with taps
-        self._smallest: dict[
-            tuple[str, ...], list[int]
-        ] = {}  # by a group's ops, the part that fails
+        # By a group's ops, the part that failed. Later layers try that part first.
+        self._smallest: dict[tuple[str, ...], list[int]] = {}
 
     def search(self, tapped: Store, untapped: Mapping[str, Array]) -> None:
         if self._gives(untapped, tapped):

@@ -109,6 +109,7 @@ def operand(model: Model, name: str, tensors: Mapping[str, Array]) -> Tensor | N
 
 
 def _before_rounding(x: Tensor) -> Tensor:
+    """A 16-bit copy of a wider tensor, with room for the half ulp that it may have lost."""
     if x.dtype not in (F16, BF16):
         return x
     sizes = np.abs(np.nan_to_num(x.array.astype(np.float64), posinf=0, neginf=0))

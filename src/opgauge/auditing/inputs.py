@@ -13,6 +13,7 @@ from opgauge.errors import Unsupported, UsageError, unknown_name
 from opgauge.models import limits
 from opgauge.models.model import Input, Model
 from opgauge.package.dtypes import Array, describe, is_float
+from opgauge.report.text import some_of
 
 # For a dynamic axis of tokens, of an image and of audio: the first choice, and then larger ones
 # for a model that can't run on that.
@@ -44,14 +45,15 @@ class Inputs:
         last = None
         for sizes in _SIZES:
             own = {name: self._one(name, sizes) for name in self._model.inputs}
-            if last != (last := [array.shape for array in own.values()]):
+            if (shapes := [array.shape for array in own.values()]) != last:
                 yield own
+            last = shapes
 
     def note(self, chosen: dict[str, Array]) -> list[str]:
         made = [
             f"{n} {describe(x.dtype, x.shape)}" for n, x in chosen.items() if n not in self.given
         ]
-        listed = ", ".join(made[:4]) + f" and {len(made) - 4} more" * (len(made) > 4)
+        listed = some_of(made, 4)
         return [f"Inputs were made up: {listed}. Give real ones with --inputs."] if made else []
 
     def _one(self, name: str, sizes: dict[str, int]) -> Array:
@@ -74,29 +76,23 @@ class Inputs:
             raise UsageError(
                 f"the input {name!r} is over the limit of {limits.ELEMENTS:,} elements"
             )
-        return np.asarray(self._values(name, declared, shape, sizes["tokens"])).astype(
-            declared.dtype
-        )
+        values = self._values(name, declared, shape, sizes["tokens"])
+        return np.asarray(values).astype(declared.dtype)
 
     def _values(self, name: str, declared: Input, shape: list[int], tokens: int) -> Array:
-        rng, dtype, word = (
-            np.random.default_rng(zlib.crc32(name.encode())),
-            declared.dtype,
-            name.lower(),
-        )
+        """A model does not say what its inputs mean, so their names and dtypes have to."""
+        rng = np.random.default_rng(zlib.crc32(name.encode()))
+        dtype, word = declared.dtype, name.lower()
         if dtype.kind in "OSU":
             raise UsageError(f"the input {name!r} is text, which an audit can't give a model")
         if "mask" in word:
             return np.ones(shape)
         if dtype == np.bool_ or "token_type" in word or "segment" in word:
             return np.zeros(shape)
-        if is_float(dtype) or dtype.kind not in "iu":  # a few numbers are a speed or a scale
-            is_setting = len(shape) < 2 and math.prod(shape) <= 4
-            return (
-                np.ones(shape)
-                if is_setting
-                else rng.normal(0, 0.1 if _QUIET.search(word) else 1, shape)
-            )
+        if is_float(dtype) or dtype.kind not in "iu":
+            if len(shape) < 2 and math.prod(shape) <= 4:  # a few numbers are a speed or a scale
+                return np.ones(shape)
+            return rng.normal(0, 0.1 if _QUIET.search(word) else 1, shape)
         if declared.is_codes or dtype.itemsize == 1:
             return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, endpoint=True)
         if "position" in word and shape:
@@ -121,6 +117,7 @@ def fitted(array: Array, name: str, declared: Input, path: Path) -> Array:
 def _size(
     name: str, declared: Input, place: int, known: dict[str, int], sizes: dict[str, int]
 ) -> int:
+    """Of a dynamic axis: as in the given inputs or at export, or else by its name and place."""
     axis, rank = str(declared.shape[place]), len(declared.shape)
     word = axis.lower()
     if axis in known:
@@ -133,9 +130,8 @@ def _size(
         return 1
     if "past" in word and "+" not in word:  # an empty cache, so that masks need no other length
         return 0
-    if "channel" in word or (
-        rank == 4 and place == 1 and not set(map(type, declared.shape[2:])) - {str}
-    ):
+    is_free_image = rank == 4 and all(isinstance(size, str) for size in declared.shape[2:])
+    if "channel" in word or (is_free_image and place == 1):
         return 3 if is_float(declared.dtype) and rank == 4 else 1
     if rank >= 4 and "mask" not in name and "past" not in name:
         return sizes["image"]

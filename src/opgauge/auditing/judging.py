@@ -36,8 +36,9 @@ class Case:
     tensors: Mapping[str, Array]
     outputs: Mapping[str, Array]
     note: str | None = None
+    # These say which translation is judged; see `Translation`. The judge sets the last two.
     unrounded_inputs: bool = False
-    way: int = 0  # these three say which translation is judged
+    way: int = 0
     for_causes: bool = False
 
     def translation(self) -> Translation:
@@ -113,9 +114,8 @@ class Judge:
 
     def _heard(self, key: str, case: Case) -> Result:
         case.way, case.for_causes, op = 0, False, case.group.op
-        results = translated(
-            self._model, case.group, case.tensors, translation := case.translation()
-        )
+        translation = case.translation()
+        results = translated(self._model, case.group, case.tensors, translation)
         if all(y.is_constant and _same(y.array, case.outputs.get(n)) for n, y in results.items()):
             return self.blank(case.group, rule="bound", resolution=0.0)  # in any dtype, at any size
         seen = _seen(key, case, results, translation)
@@ -136,6 +136,7 @@ class Judge:
         start, has_time = time.process_time(), self._seconds[op] < _SEARCH_SECONDS
         result = self._hearings[op, allowed].judge(seen.observation, blank, causes=has_time)
         if result.verdict == "unsupported":
+            # Only the reason: the words around it speak of a package and its samples.
             raise Unsupported(result.message.partition(": ")[2].partition(", and the package")[0])
         if result.verdict == "pass":
             if caveat := seen.translation.caveat:
@@ -150,8 +151,9 @@ class Judge:
         if seen.observation.mismatch():
             return seen, False
         gaps = []
-        for case.way in range(seen.translation.ways):
-            seen = self._see(key, case) if case.way else seen
+        for way in range(seen.translation.ways):
+            case.way = way  # it keeps the one that holds
+            seen = self._see(key, case) if way else seen
             if self._holds(seen.observation):
                 return seen, True
             pairs = zip(seen.observation.engine[0], seen.observation.golden[0], strict=True)

@@ -34,6 +34,7 @@ class Job(NamedTuple):
         """The catalog's quantized ops take floats and give floats, so these are made to as well."""
         codes = [_behind_moves(y) for y in results.values()]
         sources = calls_behind(list(results.values()))
+        # Whether an op stands between the DQs and the Q. A lone Q or DQ is itself the op.
         is_inner = any(
             source.op not in (*_MOVES, quantization.QUANTIZE, quantization.DEQUANTIZE)
             for source in sources

@@ -14,7 +14,7 @@ class Selection:
         self, model: Model, methods: str | Sequence[str] | None, shard: tuple[int, int] | None
     ) -> None:
         self._places, (self._number, self._count) = model.places, shard or (1, 1)
-        self.has_fusions = self._number == 1
+        self.has_fusions = self._number == 1  # a fusion may span shards, so the first has them all
         self._names = {node.name for node in model.nodes}
         if methods is not None:
             names, self._names = self._names, set()

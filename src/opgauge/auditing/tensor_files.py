@@ -71,9 +71,8 @@ def _in_npz(path: Path) -> dict[str, Callable[[], Array]]:
 def _from_npy(opened: Callable[[], IO[bytes]]) -> Array:
     with opened() as stream, warnings.catch_warnings(action="ignore"):
         is_first = npy.read_magic(stream) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(
-            stream
-        )
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
         if dtype.kind not in "biufcV" or dtype.names or dtype.itemsize > 2 * _WIDEST:
             raise PackageError("it holds objects or text, and not numbers")
         enforce("it", math.prod(shape), limits.ELEMENTS, "elements")

@@ -23,7 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.freeze()
         gc.enable()
 
-        return PASSED if getattr(commands, f"{arguments.command}_command")(arguments) else FAILED
+        command = getattr(commands, f"{arguments.command}_command")
+        return PASSED if command(arguments) else FAILED
     except KeyboardInterrupt:
         print("opgauge: interrupted", file=sys.stderr)
         return INTERRUPTED

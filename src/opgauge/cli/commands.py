@@ -1,4 +1,4 @@
-"""Each command, from its arguments to whether it succeeded."""
+"""Each command, from its arguments to whether it succeeded. `main` finds it as NAME_command."""
 
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""How `run`, `check` and `report` end: the summary, the files asked for, and the exit status."""
+"""How a command that has a report ends: the summary, the files asked for, and the exit status."""
 
 import os
 import shutil
