@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opgauge.engines.ggml.graph import Stored
+from opgauge.engines.helpers.packing import unpack_codes
 from opgauge.errors import Unsupported
 from opgauge.package import EncodedWeight
 from opgauge.package.dtypes import Array
@@ -48,7 +49,6 @@ def stored(weight: Any) -> tuple[Stored, float | None]:
 def _in_blocks(weight: EncodedWeight, size: int) -> Array:
     """Each block has its scales and then its codes. A byte pairs the two halves of a group."""
     rows, blocks = weight.shape[0], weight.shape[1] // size
-    neighbours = weight.plane_of(Role.CODES)
-    codes = np.stack([neighbours & 15, neighbours >> 4], -1).reshape(-1, 2, weight.group_size // 2)
+    codes = unpack_codes(weight.plane_of(Role.CODES), 4).reshape(-1, 2, weight.group_size // 2)
     planes = weight.plane_of(Role.SCALE), codes[:, 0] | codes[:, 1] << 4
     return np.concatenate([plane.reshape(rows, blocks, -1) for plane in planes], -1)

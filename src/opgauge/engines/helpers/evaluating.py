@@ -37,6 +37,7 @@ def evaluator(
     Each function of `table` gets the arguments that it names, and the `Operation` if it names
     `op`. It returns a value, or a tuple with one for each output. An op that is not in the table
     is declined here, and so is one with an argument in use that its function does not name.
+    So a function may name an argument and never read it, as when `op` says the same.
 
     `constant` converts each constant array, once. `result` sees each value that is computed,
     with the `Tensor` that it should be, and may convert it.

@@ -25,6 +25,13 @@ def pack_codes(codes: Array, bits: int, *, offset: int = 0, word: DTypeLike = np
     return packed.view(kind)
 
 
+def unpack_codes(packed: Array, bits: int) -> Array:
+    """The reverse of `pack_codes` for bytes: a uint8 for each code, with its offset still in it."""
+    fields = (packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
+    codes: Array = fields.reshape(*packed.shape[:-1], packed.shape[-1] * (8 // bits))
+    return codes
+
+
 def bf16_to_bits(array: Array) -> Array:
     """A bf16 array as uint16, for a library that does not know `ml_dtypes`. Others stay as is."""
     return array.view(np.uint16) if array.dtype == BF16 else array

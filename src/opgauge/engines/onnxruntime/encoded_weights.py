@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 
 from opgauge.engines.helpers.onnx_model.translator import Operand, Translator
+from opgauge.engines.helpers.packing import unpack_codes
 from opgauge.errors import Unsupported
 from opgauge.package import EncodedWeight
 from opgauge.package.dtypes import F16, F32, Array, DType
@@ -45,7 +46,7 @@ def _codes(weight: EncodedWeight) -> Array:
     scheme, plane = weight.format.scheme, weight.plane_of(Role.CODES)
     kind = np.dtype(ml_dtypes.float8_e5m2 if "e5m2" in scheme else ml_dtypes.float8_e4m3fn)
     if "fp4" in scheme:  # `ml_dtypes` has a byte for each
-        plane = np.stack([plane & 15, plane >> 4], -1).reshape(weight.shape)
+        plane = unpack_codes(plane, 4).reshape(weight.shape)
         kind = np.dtype(ml_dtypes.float4_e2m1fn)
     codes: Array = plane.view(kind)
     return codes

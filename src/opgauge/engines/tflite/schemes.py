@@ -22,7 +22,7 @@ from opgauge.engines.tflite.ops.pooling import is_one_average
 from opgauge.engines.tflite.runtimes import Runtime
 from opgauge.errors import Unsupported
 from opgauge.package import EncodedWeight
-from opgauge.package.dtypes import F16, F32, short_name
+from opgauge.package.dtypes import F16, F32, DType, short_name
 
 # The ops that are one int8 operator, whose result has a scale of its own.
 _RESCALING = {
@@ -132,17 +132,20 @@ def _codes(weight: QuantizedConstant) -> Value:
     return constant(weight.codes, Scaling(weight.scales[rows, 0], weight.zero_points[rows, 0]))
 
 
+def _require_dtype(weight: QuantizedConstant, *dtypes: DType) -> None:
+    if weight.dtype not in dtypes:
+        raise Unsupported(f"TFLite has no quantized weights beside {short_name(weight.dtype)}")
+
+
 def _dequantized(weight: QuantizedConstant) -> Value:
     if weight.codes.dtype == INT32:  # the bias of a layer with no integer form
         return constant(weight.decode())
-    if weight.dtype != F32:
-        raise Unsupported(f"TFLite has no quantized weights beside {short_name(weight.dtype)}")
+    _require_dtype(weight, F32)
     return converted("DEQUANTIZE", _codes(weight), F32)
 
 
 def _beside_floats(runtime: Runtime, weight: QuantizedConstant) -> Value:
-    if weight.dtype != F32:
-        raise Unsupported(f"TFLite has no quantized weights beside {short_name(weight.dtype)}")
+    _require_dtype(weight, F32)
     codes = _blocks_or_codes(weight)
     blocks, least = isinstance(codes.scaling, Blocks), runtime.least_int4_rows
     if not (least if blocks else runtime.int8_weights):
@@ -155,8 +158,7 @@ def _beside_floats(runtime: Runtime, weight: QuantizedConstant) -> Value:
 
 
 def _table(runtime: Runtime, weight: QuantizedConstant) -> Value:
-    if weight.dtype not in (F32, F16):
-        raise Unsupported(f"TFLite has no quantized weights beside {short_name(weight.dtype)}")
+    _require_dtype(weight, F32, F16)
     codes = _blocks_or_codes(weight)
     if runtime.micro and isinstance(codes.scaling, Blocks):
         raise Unsupported(f"{runtime.name} has no EMBEDDING_LOOKUP for int4")

@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from opgauge.engines.helpers.packing import unpack_codes
 from opgauge.errors import PackageError, Unsupported
 from opgauge.models import limits
 from opgauge.package.dtypes import Array, DType
@@ -85,9 +86,7 @@ class File:
         if min(shape, default=0) < 0 or data.size < (size := -(-count * bits // 8)):
             raise PackageError(f"the data of {tensor.name!r} does not fit its shape")
         if bits < 8:
-            data = (
-                data[:size, None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
-            ).ravel()
+            data = unpack_codes(data[:size], bits)
         return data[: count * dtype.itemsize].view(dtype).reshape(shape)
 
     def part(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from opgauge.engines.helpers.packing import unpack_codes
 from opgauge.errors import Unsupported
 from opgauge.models import aten
 from opgauge.models.onnx.operator import CONTRIB, Op, first, translates
@@ -13,20 +14,13 @@ from opgauge.models.tensor import Tensor
 _INT8_ACTIVATIONS = 4  # an `accuracy_level`
 
 
-def _unpacked(packed: np.ndarray, bits: int) -> np.ndarray:
-    """Along the last axis, lowest bits first."""
-    fields = packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
-    unpacked: np.ndarray = fields.reshape(*packed.shape[:-1], -1)
-    return unpacked
-
-
 def _stored(codes: np.ndarray, scales: np.ndarray, points: Any, bits: int, block: int) -> Quantized:
     """From unsigned codes [N, K] and packed zero points. Without any, the middle code is zero."""
     middle = 1 << bits - 1
     if points is None:
         points = np.full(scales.shape, middle)
     elif points.dtype == np.uint8:
-        points = _unpacked(points.reshape(len(codes), -1), bits)[:, : scales.shape[1]]
+        points = unpack_codes(points.reshape(len(codes), -1), bits)[:, : scales.shape[1]]
     elif (points != np.rint(points)).any():
         raise Unsupported("zero points that are no whole numbers")
     signed = (codes.astype(np.int16) - middle).astype(np.int8)
@@ -41,7 +35,7 @@ def matmul(op: Op, x: Tensor, packed: Tensor, scales: Tensor, *more: Any) -> Ten
     op.refuse(reordered_groups=groups, such_a_width=bits not in (2, 4, 8))
     if op["accuracy_level"] == _INT8_ACTIVATIONS:
         op.translation.allowed.add("activations-quantized")
-    codes = _unpacked(packed.array.reshape(n, -1), bits)[:, :k]
+    codes = unpack_codes(packed.array.reshape(n, -1), bits)[:, :k]
     weight = _stored(
         codes, scales.array.reshape(n, -1), points and points.array, bits, op["block_size"]
     )
@@ -54,7 +48,7 @@ def gather(op: Op, table: Tensor, indices: Tensor, scales: Tensor, points: Any =
     if table.dtype == np.uint8:
         op.refuse(a_table_that_is_no_matrix=table.ndim != 2)
         stored = _stored(
-            _unpacked(table.array, bits), scales.array, points and points.array, bits, block
+            unpack_codes(table.array, bits), scales.array, points and points.array, bits, block
         )
     else:
         stored = Quantized.of(table.array, scales.array, points.array if points else 0, axis, block)

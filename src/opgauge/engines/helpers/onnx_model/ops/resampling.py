@@ -1,11 +1,13 @@
 """Pooling and upsampling."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opgauge.engines.helpers.onnx_model.translator import Translation, Translator
+from opgauge.engines.helpers.windows import for_each_axis
 from opgauge.errors import Unsupported
 from opgauge.package import Node
 from opgauge.package.dtypes import F32
@@ -20,8 +22,7 @@ def window_of(t: Translator, node: Node, axes: int) -> dict[str, Any]:
         sizes = [whole // size for whole, size in zip(before, after, strict=True)]
         return {"kernel_shape": sizes, "strides": sizes}
 
-    def each_axis(values: list[int]) -> list[int]:
-        return values * axes if len(values) == 1 else values
+    each_axis = partial(for_each_axis, axes=axes)
 
     return {
         "kernel_shape": each_axis(node.args["kernel_size"]),
