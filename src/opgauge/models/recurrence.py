@@ -13,6 +13,8 @@ Activation = Callable[[Tensor], Tensor]
 # From the input's part of the gates and the states to the next states, of which h is the first.
 Cell = Callable[[Tensor, list[Tensor]], list[Tensor]]
 _OPS_PER_STEP = 32
+# Why a layer with quantized weights and float activations has no bound.
+QUANTIZES_ITS_STATE = "it quantizes its state at each step, where one tie moves all later ones"
 
 
 class Weights(NamedTuple):

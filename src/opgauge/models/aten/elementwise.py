@@ -5,13 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.models.tensor import (
-    BOOL,
-    Tensor,
-    call,
-    constant,
-    require_modest,
-)
+from opgauge.models.tensor import BOOL, Tensor, call, constant, require_modest
 from opgauge.package.dtypes import SCALAR_TYPE_IDS, DType
 
 _STORAGE = {"layout": None, "device": None, "pin_memory": None, "non_blocking": False}

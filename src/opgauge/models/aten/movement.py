@@ -8,13 +8,7 @@ import numpy as np
 
 from opgauge.errors import Unsupported
 from opgauge.models.aten.elementwise import cast, compare, where
-from opgauge.models.tensor import (
-    INT64,
-    Tensor,
-    call,
-    constant,
-    require_modest,
-)
+from opgauge.models.tensor import INT64, Tensor, call, constant, require_modest
 
 
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:

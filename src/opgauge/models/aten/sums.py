@@ -4,12 +4,7 @@ from collections.abc import Sequence
 
 from opgauge.models.aten.elementwise import cast
 from opgauge.models.aten.movement import flip, pad, sliced, transposed
-from opgauge.models.tensor import (
-    INT64,
-    Tensor,
-    call,
-    call_for_several,
-)
+from opgauge.models.tensor import INT64, Tensor, call, call_for_several
 
 
 def reduce(name: str, x: Tensor, axes: Sequence[int] | None, keep: bool) -> Tensor:

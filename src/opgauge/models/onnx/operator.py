@@ -25,7 +25,8 @@ from opgauge.models.onnx import tensors
 from opgauge.models.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
-CONTRIB = "com.microsoft"
+CONTRIB = "com.microsoft"  # the domain of ONNX Runtime's own ops
+BOTH_DOMAINS = ("", CONTRIB)
 _TRANSLATIONS: dict[tuple[str, str], Callable[..., Any]] = {}
 
 

@@ -12,7 +12,7 @@ from opgauge.models.model import Input, LazyArrays, Model, ModelNode, Role, Tran
 from opgauge.models.pt2 import calls
 from opgauge.models.pt2.archive import Archive, dtype_of, size_of
 from opgauge.models.pt2.graph import Size, StoredCall, argument, calls_in
-from opgauge.models.tensor import Tensor
+from opgauge.models.tensor import INT64, Tensor
 from opgauge.package import Constant, Graph, Method, Ref, TensorSpec
 from opgauge.package.dtypes import Array, DType
 from opgauge.package.limits import enforce
@@ -88,9 +88,8 @@ def read(path: Path) -> Pt2Model:
         node.inputs[:1] for node in nodes if node.op.endswith("_") and not node.op.endswith("__")
     )
     notes = [_IN_PLACE] * any(views.intersection(first) for first in changed)
-    notes += [f"Only the first of its {archive.others + 1} programs was audited."] * bool(
-        archive.others
-    )
+    if archive.others:
+        notes.append(f"Only the first of its {archive.others + 1} programs was audited.")
     return Pt2Model(path, nodes, inputs, outputs, LazyArrays(constants), dtypes, sizes, notes)
 
 
@@ -108,7 +107,7 @@ def _node(name: str, call: StoredCall, used: set[str]) -> ModelNode:
 
 def _input(given: Ref | Size, graph: dict[str, Any]) -> Input:
     if isinstance(given, Size):
-        return Input(dtype_of(5), ())
+        return Input(INT64, ())
     meta = graph["tensor_values"][given.name]
     axes = (
         size["as_int"] if "as_int" in size else _symbol(size["as_expr"]["expr_str"])

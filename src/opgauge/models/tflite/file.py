@@ -21,7 +21,9 @@ from opgauge.package.mapping import MappedFile
 ABSENT = -1  # in place of a tensor's index
 _OPS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
-_CALLERS = ("IF", "WHILE", "CALL_ONCE", "STABLEHLO_COMPOSITE", "STABLEHLO_WHILE")
+# The operators that run a subgraph: those that have a translation, and then all of them.
+CONTROL_FLOW = ("IF", "WHILE", "STABLEHLO_COMPOSITE")
+_CALLERS = (*CONTROL_FLOW, "CALL_ONCE", "STABLEHLO_WHILE")
 
 
 def dtype_of(tensor: Any) -> DType:

@@ -20,7 +20,15 @@ from opgauge.models import aten, limits, quantization
 from opgauge.models.model import Translation
 from opgauge.models.quantization import Quantized
 from opgauge.models.tensor import Tensor, constant
-from opgauge.models.tflite.file import ABSENT, File, blockwise, dtype_of, grid_of, numbers
+from opgauge.models.tflite.file import (
+    ABSENT,
+    CONTROL_FLOW,
+    File,
+    blockwise,
+    dtype_of,
+    grid_of,
+    numbers,
+)
 from opgauge.package.dtypes import F32, Array, DType, is_float
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -143,9 +151,7 @@ class Op:
         inputs = list(inputs)
         if known.image is not None:  # the codes are moved, so that the op stands between DQ and Q
             inputs[known.image] = aten.moveaxis(inputs[known.image], -1, 1)
-        keeps_codes = known.moves and (
-            self._has_one_grid() or self.kind in ("IF", "WHILE", "STABLEHLO_COMPOSITE")
-        )
+        keeps_codes = known.moves and (self._has_one_grid() or self.kind in CONTROL_FLOW)
         if not keeps_codes:
             inputs = [
                 x and self._real(x, tensor) for x, tensor in zip(inputs, self._inputs, strict=True)

@@ -11,7 +11,7 @@ import numpy as np
 from opgauge.engines.helpers.wrapped_model import wrapped
 from opgauge.errors import PackageError
 from opgauge.models.model import Input, LazyArrays, Model, ModelNode, Translation, distinct
-from opgauge.models.tflite.file import ABSENT, File, dtype_of, grid_of, numbers
+from opgauge.models.tflite.file import ABSENT, CONTROL_FLOW, File, dtype_of, grid_of, numbers
 from opgauge.models.tflite.operator import Op, accumulator_units
 from opgauge.package import Method
 from opgauge.package.dtypes import Array
@@ -76,9 +76,7 @@ def read(path: Path) -> TfliteModel:
     folded = {node.outputs[0] for node in widening} - set(named(graph.outputs))
     nodes = [replace(n, role="dequantize") if folded.intersection(n.outputs) else n for n in nodes]
     dtypes = {name: dtype_of(tensor) for name, tensor in tensors.items()}
-    others = len(file.graphs) > 1 and not any(
-        node.op in ("IF", "WHILE", "STABLEHLO_COMPOSITE") for node in nodes
-    )
+    others = len(file.graphs) > 1 and not any(node.op in CONTROL_FLOW for node in nodes)
     return TfliteModel(
         path,
         nodes,

@@ -8,13 +8,7 @@ import numpy as np
 
 from opgauge.engines.helpers.operations import Operation
 from opgauge.engines.helpers.windows import Slide, average_divisors, require_plain_resize, slides
-from opgauge.engines.tflite.graph import (
-    Value,
-    cast,
-    constant,
-    integers,
-    operator,
-)
+from opgauge.engines.tflite.graph import Value, cast, constant, integers, operator
 from opgauge.engines.tflite.ops.elementwise import mul, widened
 from opgauge.engines.tflite.ops.movement import reshaped
 from opgauge.engines.tflite.ops.windows import (

@@ -7,12 +7,7 @@ from typing import Any
 import numpy as np
 
 from opgauge.engines.helpers.windows import Slide
-from opgauge.engines.tflite.graph import (
-    Value,
-    constant,
-    integers,
-    operator,
-)
+from opgauge.engines.tflite.graph import Value, constant, integers, operator
 from opgauge.engines.tflite.ops.movement import permuted
 
 SAME, VALID = 0, 1

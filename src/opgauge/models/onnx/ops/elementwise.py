@@ -8,16 +8,11 @@ import numpy as np
 
 from opgauge.errors import Unsupported
 from opgauge.models import aten
-from opgauge.models.onnx.operator import CONTRIB, Op, translates
+from opgauge.models.onnx.operator import BOTH_DOMAINS, CONTRIB, Op, translates
 from opgauge.models.onnx.tensors import dtype_of
-from opgauge.models.tensor import (
-    BOOL,
-    Tensor,
-    call,
-)
+from opgauge.models.tensor import BOOL, Tensor, call
 from opgauge.package.dtypes import is_float
 
-_BOTH = ("", CONTRIB)
 _SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor HardSwish Log
     Log1p Mish Neg Reciprocal Relu Round Sigmoid Sign Sin Sinh Sqrt Tan Tanh"""
 _COMPARISONS = {
@@ -153,13 +148,13 @@ def softplus(op: Op, x: Tensor) -> Tensor:
     return call("aten.softplus.default", self=x, beta=1, threshold=20)
 
 
-@translates("Gelu", "BiasGelu", "FastGelu", domains=_BOTH)
+@translates("Gelu", "BiasGelu", "FastGelu", domains=BOTH_DOMAINS)
 def gelu(op: Op, x: Tensor, bias: Tensor | None = None) -> Tensor:
     tanh = op.kind == "FastGelu" or op["approximate"] == "tanh"
     return aten.gelu(x if bias is None else x + bias, tanh)
 
 
-@translates("Swish", "QuickGelu", domains=_BOTH)
+@translates("Swish", "QuickGelu", domains=BOTH_DOMAINS)
 def swish(op: Op, x: Tensor) -> Tensor:
     alpha = op.get("alpha", 1.702)
     return aten.unary("silu", x) if alpha == 1 else x * aten.unary("sigmoid", x * alpha)

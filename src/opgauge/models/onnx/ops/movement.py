@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opgauge.models import aten, indexing
-from opgauge.models.onnx.operator import CONTRIB, Op, translates
+from opgauge.models.onnx.operator import BOTH_DOMAINS, Op, translates
 from opgauge.models.onnx.tensors import dtype_of
 from opgauge.models.tensor import BOOL, INT64, Tensor, call, constant
 from opgauge.package.dtypes import F32
@@ -48,7 +48,7 @@ def eye(op: Op, x: Tensor) -> Tensor:
     )
 
 
-@translates("Range", domains=("", CONTRIB))
+@translates("Range", domains=BOTH_DOMAINS)
 def counting(op: Op, start: Tensor, limit: Tensor, step: Tensor | None = None) -> Tensor:
     return indexing.counting(start, limit, step or start.like(1))
 
@@ -139,7 +139,7 @@ def gather_elements(op: Op, x: Tensor, indices: Tensor) -> Tensor:
     return indexing.gather_elements(x, op["axis"], indices)
 
 
-@translates("GatherND", domains=("", CONTRIB))
+@translates("GatherND", domains=BOTH_DOMAINS)
 def gather_nd(op: Op, x: Tensor, indices: Tensor) -> Tensor:
     return indexing.gather_nd(x, indices, op.get("batch_dims", 0))
 
@@ -172,7 +172,7 @@ def one_hot(op: Op, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
     return indexing.one_hot(indices, count, on, off, op["axis"])
 
 
-@translates("Trilu", domains=("", CONTRIB))
+@translates("Trilu", domains=BOTH_DOMAINS)
 def triangle(op: Op, x: Tensor, k: Tensor | None = None) -> Tensor:
     name = "triu" if op.get("upper", 1) else "tril"
     return call(f"aten.{name}.default", self=x, diagonal=0 if k is None else k.item())

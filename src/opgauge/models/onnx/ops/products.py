@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opgauge.models import aten
-from opgauge.models.onnx.operator import CONTRIB, Op, translates
+from opgauge.models.onnx.operator import BOTH_DOMAINS, CONTRIB, Op, translates
 from opgauge.models.onnx.ops.elementwise import fused_activation
 from opgauge.models.tensor import Tensor, call, constant, require_modest
 
@@ -15,13 +15,10 @@ def matmul(op: Op, a: Tensor, b: Tensor) -> Tensor:
     return aten.matmul(a, b)
 
 
-@translates("Gemm", "FusedGemm", domains=("", CONTRIB))
+@translates("Gemm", "FusedGemm", domains=BOTH_DOMAINS)
 def gemm(op: Op, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
-    a, alpha, beta = (
-        aten.transposed(a) if op["transA"] else a,
-        op.get("alpha", 1),
-        op.get("beta", 1),
-    )
+    alpha, beta = op.get("alpha", 1), op.get("beta", 1)
+    a = aten.transposed(a) if op["transA"] else a
     weight = b if op["transB"] else aten.transposed(b)
     c = c if beta else None
     if alpha == 1 and (c is None or (beta == 1 and c.shape == weight.shape[:1])):

@@ -7,7 +7,7 @@ import numpy as np
 
 from opgauge.errors import Unsupported
 from opgauge.models import aten, quantization
-from opgauge.models.onnx.operator import CONTRIB, Op, first, translates, translations
+from opgauge.models.onnx.operator import BOTH_DOMAINS, CONTRIB, Op, first, translates, translations
 from opgauge.models.onnx.ops.spatial import convolved
 from opgauge.models.onnx.tensors import dtype_of
 from opgauge.models.quantization import Quantized, is_integer, limits_of, spread
@@ -15,7 +15,6 @@ from opgauge.models.tensor import INT32, Tensor, call, constant
 from opgauge.numerics.formats import is_power_of_two
 from opgauge.package.dtypes import F32, DType, is_float
 
-_BOTH = ("", CONTRIB)
 _UINT8: DType = np.dtype(np.uint8)
 
 
@@ -54,7 +53,7 @@ def coded(x: Tensor, scale: Tensor, point: Tensor, axis: int = 1, block: int = 0
     return aten.cast(aten.clamp(codes, *limits_of(point.dtype)), point.dtype)
 
 
-@translates("QuantizeLinear", domains=_BOTH)
+@translates("QuantizeLinear", domains=BOTH_DOMAINS)
 def quantize(op: Op, x: Tensor, scale: Tensor, point: Tensor | None = None) -> Tensor:
     point = point or constant(0, dtype_of(op["output_dtype"]) if op["output_dtype"] else _UINT8)
     codes = coded(x, scale, point, op.get("axis", 1), op["block_size"] or 0)
@@ -63,7 +62,7 @@ def quantize(op: Op, x: Tensor, scale: Tensor, point: Tensor | None = None) -> T
     return codes if is_exact else quantization.with_free_ties(codes)
 
 
-@translates("DequantizeLinear", domains=_BOTH)
+@translates("DequantizeLinear", domains=BOTH_DOMAINS)
 def dequantize(op: Op, codes: Tensor, scale: Tensor, point: Tensor | None = None) -> Tensor:
     scale = aten.cast(scale, dtype_of(op["output_dtype"])) if op["output_dtype"] else scale
     return real(codes, scale, point, op.get("axis", 1), op["block_size"] or 0)
@@ -131,14 +130,12 @@ def qlinear_matmul(op: Op, *inputs: Tensor) -> Tensor:
     return coded(aten.matmul(left, right), scale, point, -2)
 
 
-@translates("QLinearConv", domains=_BOTH)
+@translates("QLinearConv", domains=BOTH_DOMAINS)
 def qlinear_conv(op: Op, *inputs: Any) -> Tensor:
     x, x_scale, x_point, w, w_scale, w_point, scale, point, bias = first(9, inputs)
     channels = -1 if op["channels_last"] else 1
-    image, weight = (
-        real(aten.moveaxis(x, channels, 1), x_scale, x_point),
-        real(w, w_scale, w_point, 0),
-    )
+    image = real(aten.moveaxis(x, channels, 1), x_scale, x_point)
+    weight = real(w, w_scale, w_point, 0)
     y = convolved(op, image, weight, _bias(bias, x_scale, w_scale))
     return aten.moveaxis(coded(y, scale, point), 1, channels)
 

@@ -14,6 +14,8 @@ from opgauge.models.tensor import INT64, Tensor
 _USUAL = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 # ONNX has z, r, h and i, o, f, c. These are the places of the gates in ATen's order.
 _GATES = {"RNN": [0], "GRU": [1, 0, 2], "LSTM": [0, 2, 3, 1]}
+# A model may spell an activation in any case, and `capitalize` gets all but these right.
+_INNER_CAPITALS = {"Leakyrelu": "LeakyRelu", "Hardsigmoid": "HardSigmoid"}
 
 
 @translates(*_USUAL)
@@ -62,9 +64,7 @@ def _cell(
 
     def activation(number: int, x: Tensor) -> Tensor:
         x = aten.clamp(x, -limit, limit) if limit and number < 2 else x
-        return fused_activation(
-            names[number].replace("relu", "Relu").replace("dsig", "dSig"), (), x
-        )
+        return fused_activation(_INNER_CAPITALS.get(names[number], names[number]), (), x)
 
     functions = [partial(activation, number) for number in range(len(usual))]
     is_plain = names == usual and not limit
@@ -72,9 +72,8 @@ def _cell(
         return recurrence.rnn_cell(w, functions[0]), False
     if kind == "GRU":
         reset_first = not op["linear_before_reset"]
-        return recurrence.gru_cell(
-            w, functions[0], functions[1], reset_first
-        ), is_plain and not reset_first
+        cell = recurrence.gru_cell(w, functions[0], functions[1], reset_first)
+        return cell, is_plain and not reset_first
     by_gate = None if peepholes is None else [aten.split(peepholes, 0, 3)[n] for n in (0, 2, 1)]
     cell = recurrence.lstm_cell(w, functions, by_gate, bool(op["input_forget"]))
     return cell, is_plain and not by_gate and not op["input_forget"]
@@ -82,9 +81,7 @@ def _cell(
 
 @translates("DynamicQuantizeLSTM", domains=[CONTRIB])
 def dynamic_lstm(op: Op, x: Tensor, w: Tensor, r: Tensor, *more: Any) -> list[Tensor]:
-    op.translation.only_roughly = (
-        "it quantizes its state at each step, where one tie moves all later ones"
-    )
+    op.translation.only_roughly = recurrence.QUANTIZES_ITS_STATE
 
     def decoded(codes: Tensor, scale: Tensor, point: Tensor) -> Tensor:
         ways = (

@@ -6,19 +6,12 @@ from typing import Any
 import numpy as np
 
 from opgauge.models import aten, indexing, windows
-from opgauge.models.onnx.operator import CONTRIB, Op, first, translates
+from opgauge.models.onnx.operator import BOTH_DOMAINS, CONTRIB, Op, first, translates
 from opgauge.models.onnx.ops.quantized import real
-from opgauge.models.tensor import (
-    BOOL,
-    Tensor,
-    call,
-    call_for_several,
-    constant,
-)
+from opgauge.models.tensor import BOOL, Tensor, call, call_for_several, constant
 from opgauge.package.dtypes import F32, is_float
 
 _PLAIN = {"Sum": "sum", "Mean": "mean", "Prod": "prod", "Max": "amax", "Min": "amin"}
-_BOTH = ("", CONTRIB)
 
 
 @translates(
@@ -81,7 +74,7 @@ def layer_norm(op: Op, x: Tensor, weight: Tensor, bias: Tensor | None = None) ->
     return [y, *(aten.cast(own, F32) for own in statistics)]
 
 
-@translates("RMSNormalization", "SimplifiedLayerNormalization", domains=_BOTH)
+@translates("RMSNormalization", "SimplifiedLayerNormalization", domains=BOTH_DOMAINS)
 def rms_norm(op: Op, x: Tensor, weight: Tensor) -> Tensor:
     return aten.rms_norm(x, op.get("axis", -1), weight, op.get("epsilon", 1e-5))
 

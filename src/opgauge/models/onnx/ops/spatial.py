@@ -7,14 +7,10 @@ from typing import Any
 import numpy as np
 
 from opgauge.models import aten, resizing, windows
-from opgauge.models.onnx.operator import CONTRIB, Op, first, translates
+from opgauge.models.onnx.operator import BOTH_DOMAINS, Op, first, translates
 from opgauge.models.onnx.ops.elementwise import fused_activation
 from opgauge.models.resizing import Sources
-from opgauge.models.tensor import (
-    Tensor,
-    call,
-    require_modest,
-)
+from opgauge.models.tensor import Tensor, call, require_modest
 from opgauge.models.windows import Axis
 from opgauge.package.dtypes import F32, is_float
 
@@ -35,7 +31,7 @@ def convolved(op: Op, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return windows.convolution(x, weight, bias, axes, op.get("group", 1), op.translation)
 
 
-@translates("Conv", "FusedConv", domains=("", CONTRIB))
+@translates("Conv", "FusedConv", domains=BOTH_DOMAINS)
 def convolution(op: Op, x: Tensor, weight: Tensor, bias: Any = None, skip: Any = None) -> Tensor:
     y = convolved(op, x, weight, bias)
     return fused_activation(
@@ -133,7 +129,7 @@ def _sources(mode: str, length: int, count: int, factor: float) -> Sources:
     return Sources(count, step, 0.5, -0.5)
 
 
-@translates("GridSample", domains=("", CONTRIB))
+@translates("GridSample", domains=BOTH_DOMAINS)
 def grid_sample(op: Op, x: Tensor, grid: Tensor) -> Tensor:
     op.refuse(other_than_two_spatial_axes=x.ndim != 4)
     mode = ("linear", "nearest", "cubic").index(op.get("mode", "linear").removeprefix("bi"))

@@ -127,19 +127,16 @@ def _recurrent(
     """Without a cell it is a plain LSTM."""
     op.activation_is_inside, time = True, 0 if op["timeMajor"] else 1
     sequence = aten.unsqueeze(x, 0) if x.ndim == 2 else aten.moveaxis(x, time, 0)
-    y = (
-        recurrence.unrolled(sequence, states, w, cell)
-        if cell
-        else recurrence.plain(sequence, states, w)
-    )[0]
+    if cell is None:
+        y, _ = recurrence.plain(sequence, states, w)
+    else:
+        y, _ = recurrence.unrolled(sequence, states, w, cell)
     return aten.squeeze(y, [0]) if x.ndim == 2 else aten.moveaxis(y, 0, time)
 
 
 def _note_quantized(op: Op, weight: Tensor) -> None:
     if weight.stored is not None:
-        op.translation.only_roughly = (
-            "it quantizes its state at each step, where one tie moves all later ones"
-        )
+        op.translation.only_roughly = recurrence.QUANTIZES_ITS_STATE
 
 
 @translates("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
@@ -152,16 +149,16 @@ def rnn(op: Op, x: Tensor, weight: Tensor, hidden: Tensor, bias: Tensor, state: 
 
 @translates("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 def lstm(op: Op, x: Tensor, *given: Any) -> Tensor:
+    """`given` has the weights of the input (0-3) and of the state (4-7), the peepholes (8-10),
+    the biases (11-14), a projection (15-16), the two states (17-18), and layer norms."""
     if len(given) < 19 or given[0] is None or any(given[15:17]) or any(given[19:]):
         raise Unsupported("an LSTM with coupled gates, a projection or layer norms")
     _note_quantized(op, given[0])
     weight, hidden, bias = (
         Tensor(np.concatenate([g.array for g in given[n : n + 4]])) for n in (0, 4, 11)
     )
-    w, peepholes = (
-        recurrence.Weights(weight, hidden, bias, bias.like(np.zeros(bias.shape))),
-        given[8:11],
-    )
+    w = recurrence.Weights(weight, hidden, bias, bias.like(np.zeros(bias.shape)))
+    peepholes = given[8:11]
     function, limit = op["fusedActivationFunction"], op["cellClip"]
     steps = 1 if x.ndim == 2 else x.shape[0 if op["timeMajor"] else 1]
 
