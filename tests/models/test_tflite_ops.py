@@ -322,21 +322,23 @@ def test_every_translation_has_a_case():
     assert translations().keys() - tested == with_subgraphs | beside_another
 
 
-def test_the_room_for_fixed_point_hides_no_fault(tmp_path):
+def audit_of_a_swish(tmp_path, to_whole_steps):
     b = int8_cnn()
     tensors = b.every_tensor()
     real = (tensors["depthwise"] - 5.0) * 0.013
-    tensors["swish"] = (
-        (np.floor(real * (real + 3).clip(0, 6) / 6 / 0.007) - 75).clip(-128, 127).astype(np.int8)
-    )
-    report = audit_dump(b.saved(tmp_path), tensors, methods="swish")
+    steps = to_whole_steps(real * (real + 3).clip(0, 6) / 6 / 0.007)
+    tensors["swish"] = (steps - 75).clip(-128, 127).astype(np.int8)
+    return audit_dump(b.saved(tmp_path), tensors, methods="swish")
+
+
+def test_the_room_for_fixed_point_hides_no_fault(tmp_path):
+    report = audit_of_a_swish(tmp_path, np.floor)
     assert [result.verdict for result in report.results] == ["fail"]
 
 
 def test_a_pass_that_needs_the_room_says_so_in_a_sentence(tmp_path):
-    b = int8_cnn()
-    report = audit_dump(b.saved(tmp_path), b.every_tensor(), allow="double-rounding")
-    noted = next(result for result in report.results if result.details)
+    report = audit_of_a_swish(tmp_path, lambda steps: np.rint(steps + 0.2))
+    [noted] = report.results
     assert any(line.startswith("The engine is up to 0.25 steps") for line in explanation(noted))
     assert any(", the engine is up to 0.25 steps" in x.text for x in summarize(report, False, None))
 
