@@ -1,8 +1,8 @@
 """The weights and inputs that cases and probes are built from."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from opgauge.catalog.types import Example
 from opgauge.package.dtypes import Array, DType
 
 SMALLEST_GROUP, LARGEST_GROUP = 32, 128
+
+Rng: TypeAlias = np.random.Generator
+Rows: TypeAlias = Callable[..., Array]  # takes a generator and a shape
 
 
 class Layer(NamedTuple):
@@ -34,17 +37,28 @@ def linear_example(layer: Layer, inputs: Sequence[Array], dtype: DType) -> Examp
     return Example(model, [[x.astype(dtype)] for x in inputs])
 
 
-def normal(rng: np.random.Generator, *shape: int) -> Array:
+def normal(rng: Rng, *shape: int) -> Array:
     return rng.standard_normal(shape, np.float32)
 
 
-def spread(rng: np.random.Generator, *shape: int) -> Array:
+def spread(rng: Rng, *shape: int) -> Array:
     """Factors between 1/4 and 2. Made without exp, whose last bit depends on the CPU."""
     factors: Array = np.ldexp(1 + rng.random(shape, np.float32), rng.integers(-2, 1, shape))
     return factors
 
 
-def trained_layer(rng: np.random.Generator, n: int, k: int, bias: bool = True) -> Layer:
+def by_row(rows: int, *values: float) -> Array:
+    """`values` over and over, as a column."""
+    return np.resize(np.array(values, np.float64), (rows, 1))
+
+
+def every_int4_code(rng: Rng, n: int, k: int) -> Array:
+    """Codes [n, k] with all 16, twice and in a random order, in each smallest group."""
+    groups = np.resize(np.arange(-8, 8), (n, k // SMALLEST_GROUP, SMALLEST_GROUP))
+    return rng.permuted(groups, axis=-1).reshape(n, k)
+
+
+def trained_layer(rng: Rng, n: int, k: int, bias: bool = True) -> Layer:
     """Weights whose size varies by channel and by group, as a trained layer's does.
 
     Freshly initialised weights have nearly equal scales, so an engine could take the wrong
@@ -55,7 +69,7 @@ def trained_layer(rng: np.random.Generator, n: int, k: int, bias: bool = True) -
     return Layer(weight, normal(rng, n) if bias else None)
 
 
-def trained_kernel(rng: np.random.Generator, *shape: int, bias: bool = True) -> Layer:
+def trained_kernel(rng: Rng, *shape: int, bias: bool = True) -> Layer:
     """The same for a convolution, whose weight has `shape`."""
     weight, biases = trained_layer(rng, shape[0], math.prod(shape[1:]), bias)
     return Layer(weight.reshape(shape), biases)

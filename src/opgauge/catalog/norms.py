@@ -1,47 +1,39 @@
 """The cases and probes that `rms_norm` and `layer_norm` share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal, spread
+from opgauge.catalog.case_data import Rng, Rows, by_row, normal, spread
 from opgauge.catalog.types import Case, Example
 from opgauge.package.dtypes import Array, DType
 
-Rows: TypeAlias = Callable[..., Array]  # takes a generator and a shape
 
-
-def by_row(rows: int, *values: float) -> Array:
-    """`values` over and over, as a column."""
-    return np.resize(np.array(values, np.float64), (rows, 1))
-
-
-def _outlier(rng: np.random.Generator, *shape: int) -> Array:
+def _outlier(rng: Rng, *shape: int) -> Array:
     """One channel that dwarfs the others, as in the residual stream of a trained model."""
     x = normal(rng, *shape)
     x[..., 37] *= 60
     return x
 
 
-def _offset(rng: np.random.Generator, m: int, n: int) -> Array:
+def _offset(rng: Rng, m: int, n: int) -> Array:
     """Means that are not small, so that it matters whether they are subtracted."""
     return normal(rng, m, n) + by_row(m, 1, -3, 0.25, 8, 0)
 
 
-def _small(rng: np.random.Generator, m: int, n: int) -> Array:
+def _small(rng: Rng, m: int, n: int) -> Array:
     """Variances on both sides of every usual epsilon."""
     return normal(rng, m, n) * by_row(m, 1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5)
 
 
-def _flat(rng: np.random.Generator, m: int, n: int) -> Array:
+def _flat(rng: Rng, m: int, n: int) -> Array:
     """Rows of zeros and of one value, where epsilon is all that is under the root."""
     constant = by_row(m, 0, np.nan, 0.75, np.nan, -0.125)
     return np.where(np.isnan(constant), normal(rng, m, n), constant)
 
 
-def _large(rng: np.random.Generator, m: int, n: int) -> Array:
+def _large(rng: Rng, m: int, n: int) -> Array:
     """Values that fit f16, although their squares or the sum of those do not."""
     rows: Array = normal(rng, m, n).clip(-3, 3) * by_row(m, 1, 60, 400, 4, 16000)
     return rows
@@ -64,7 +56,7 @@ class Norm:
         dtypes: tuple[str, ...] | None = None,
         **options: bool,
     ) -> Case:
-        def build(rng: np.random.Generator, dtype: DType) -> Example:
+        def build(rng: Rng, dtype: DType) -> Example:
             import torch
 
             from opgauge.torch_bridge import to_torch

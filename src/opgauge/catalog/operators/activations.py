@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opgauge.catalog.case_data import Layer, spread, trained_kernel
+from opgauge.catalog.case_data import Layer, Rng, spread, trained_kernel
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
-Rng: TypeAlias = np.random.Generator
 _SHAPE = (3, 5, 67)  # odd, so that every vector width leaves a tail
 
 

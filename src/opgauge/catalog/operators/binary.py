@@ -6,11 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal, spread
+from opgauge.catalog.case_data import Rng, normal, spread
 from opgauge.catalog.types import STATIC, Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
-Rng: TypeAlias = np.random.Generator
 Operands: TypeAlias = Callable[[Rng], tuple[Array, Array]]
 
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import Layer, linear_example, normal, trained_layer
+from opgauge.catalog.case_data import (
+    Layer,
+    Rng,
+    linear_example,
+    normal,
+    trained_layer,
+)
 from opgauge.catalog.types import Case, Example
 from opgauge.package.codecs import formats_by_scheme
 from opgauge.package.dtypes import Array, DType
 from opgauge.package.encoding.random_blocks import random_weight
-
-Rng: TypeAlias = np.random.Generator
 
 ENCODED = tuple(formats_by_scheme())
 # With the other schemes that record only the shortlist.

@@ -3,13 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from opgauge.catalog.case_data import normal, spread
+from opgauge.catalog.case_data import Rng, normal, spread
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
-Rng: TypeAlias = np.random.Generator
 Shape: TypeAlias = tuple[int, int, int]
 Operands: TypeAlias = Callable[[Rng, Shape, Shape], list[Array]]
 

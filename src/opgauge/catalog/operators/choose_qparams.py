@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from opgauge.catalog import decomposed
-from opgauge.catalog.case_data import normal, spread
+from opgauge.catalog.case_data import Rng, normal, spread
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import F16, Array, DType
 
 NAME = "choose_qparams_per_token_asymmetric"
 SCALE_FLOOR = 2.0**-23  # torch's, in every dtype
-
-Rng = np.random.Generator
 
 
 def _gaussian(shape: tuple[int, ...], rng: Rng, dtype: DType) -> Array:

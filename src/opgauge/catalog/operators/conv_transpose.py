@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from opgauge.catalog.case_data import normal, trained_kernel
+from opgauge.catalog.case_data import Rng, normal, trained_kernel
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import DType
 
@@ -21,7 +19,7 @@ def _case(
 ) -> Case:
     """Inputs of `shape` into `n` channels."""
 
-    def build(rng: np.random.Generator, dtype: DType) -> Example:
+    def build(rng: Rng, dtype: DType) -> Example:
         import torch
 
         from opgauge.catalog.modules import example, parameter

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal, trained_kernel
+from opgauge.catalog.case_data import Rng, normal, trained_kernel
 from opgauge.catalog.operators.static_probes import convolution_probes
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import DType
@@ -25,7 +25,7 @@ def _case(
 ) -> Case:
     """Inputs of `shape` into `n` channels. They lean positive: the zero point is near -100."""
 
-    def build(rng: np.random.Generator, dtype: DType) -> Example:
+    def build(rng: Rng, dtype: DType) -> Example:
         from opgauge.catalog.modules import convolution, example
 
         layer = trained_kernel(rng, n, shape[1] // groups, *taps, bias=bias)

@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.case_data import SMALLEST_GROUP, normal, planted_weight, trained_layer
-from opgauge.catalog.norms import by_row
+from opgauge.catalog.case_data import (
+    SMALLEST_GROUP,
+    Rng,
+    by_row,
+    every_int4_code,
+    normal,
+    planted_weight,
+    trained_layer,
+)
 from opgauge.catalog.operators.block_probes import ENCODED, SHORTLISTED, with_random_blocks
 from opgauge.catalog.operators.plain import TOKENS
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
-Rng: TypeAlias = np.random.Generator
 _PADDING_ROW = 3
 
 
@@ -23,9 +28,8 @@ def _trained(rng: Rng, rows: int, width: int) -> Array:
 
 def _int4_codes(rng: Rng, rows: int, width: int) -> Array:
     """All 16 codes in every group, under a scale unlike its neighbours'."""
-    codes = np.resize(np.arange(-8, 8), (rows, width // SMALLEST_GROUP, SMALLEST_GROUP))
     exponents = (np.arange(rows)[:, None] * 2 + np.arange(width // 128) * 3) % 7 - 8
-    return planted_weight(rng.permuted(codes, axis=-1).reshape(rows, width), exponents)
+    return planted_weight(every_int4_code(rng, rows, width), exponents)
 
 
 def _int8_codes(rng: Rng, rows: int, width: int) -> Array:

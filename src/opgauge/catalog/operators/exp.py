@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import ml_dtypes
 import numpy as np
 
-from opgauge.catalog.case_data import normal, spread
+from opgauge.catalog.case_data import Rng, normal, spread
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
-Rng: TypeAlias = np.random.Generator
 _SHAPE = (5, 67)  # odd, so that every vector width leaves a tail
 _LN2 = math.log(2)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal
-from opgauge.catalog.operators.plain import Inputs, Rng, dynamic_case, plain_case
+from opgauge.catalog.case_data import Rng, normal
+from opgauge.catalog.operators.plain import Inputs, dynamic_case, plain_case
 from opgauge.catalog.types import Case, Op
 from opgauge.package.dtypes import Array
 

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal, spread
+from opgauge.catalog.case_data import Rng, normal, spread
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
 if TYPE_CHECKING:
     import torch
 
-Rng = np.random.Generator
 # exp passes the largest f16 at 11.1 and the largest float32 at 88.7; tanh may take exp(2x).
 _LARGE = (11, 14, 21, 45, 90)
 

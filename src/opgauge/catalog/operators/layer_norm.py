@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal
-from opgauge.catalog.norms import Norm, by_row
+from opgauge.catalog.case_data import Rng, by_row, normal
+from opgauge.catalog.norms import Norm
 from opgauge.catalog.types import Case, Op
 from opgauge.package.dtypes import Array
 
 
-def _large_mean(rng: np.random.Generator, m: int, n: int) -> Array:
+def _large_mean(rng: Rng, m: int, n: int) -> Array:
     """Rows whose variance is exactly zero by mean(x^2) - mean(x)^2, in any order of summation.
 
     Each is 2^14 plus small integers that cancel. Float32 holds every sum of them exactly, and
@@ -21,7 +21,7 @@ def _large_mean(rng: np.random.Generator, m: int, n: int) -> Array:
     return small + by_row(m, 2**14, -(2**14), 0)
 
 
-def _large_mean_noisy(rng: np.random.Generator, m: int, n: int) -> Array:
+def _large_mean_noisy(rng: Rng, m: int, n: int) -> Array:
     """The same cancellation on ordinary values, where its result depends on the order."""
     return normal(rng, m, n) + by_row(m, 1000, -300, 100, 0)
 

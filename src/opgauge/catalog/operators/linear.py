@@ -6,7 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from opgauge.catalog.case_data import linear_example, normal, trained_layer
+from opgauge.catalog.case_data import (
+    Rng,
+    linear_example,
+    normal,
+    trained_layer,
+)
 from opgauge.catalog.operators import block_probes, static_probes
 from opgauge.catalog.operators.linear_probes import probes
 from opgauge.catalog.operators.plain import TOKENS
@@ -42,7 +47,7 @@ def _case(
 ) -> Case:
     """Random inputs of `shape`, changed in place by `edit`, into `n` channels."""
 
-    def build(rng: np.random.Generator, dtype: DType) -> Example:
+    def build(rng: Rng, dtype: DType) -> Example:
         layer = trained_layer(rng, n, shape[-1], bias)
         count = min(math.ceil(ENOUGH_OUTPUTS / (math.prod(shape[:-1]) * n)), MAX_SAMPLES)
         inputs = [normal(rng, *shape) for _ in range(count)]
@@ -57,7 +62,7 @@ def _case(
 def _dynamic(name: str, shapes: list[tuple[int, ...]], n: int) -> Case:
     """One method, called at each shape in turn. No call may spoil the next."""
 
-    def build(rng: np.random.Generator, dtype: DType) -> Example:
+    def build(rng: Rng, dtype: DType) -> Example:
         layer = trained_layer(rng, n, shapes[0][-1])
         return linear_example(layer, [normal(rng, *shape) for shape in shapes], dtype)
 

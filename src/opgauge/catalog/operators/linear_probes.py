@@ -17,6 +17,9 @@ import numpy as np
 from opgauge.catalog.case_data import (
     SMALLEST_GROUP,
     Layer,
+    Rng,
+    by_row,
+    every_int4_code,
     linear_example,
     normal,
     planted_weight,
@@ -25,7 +28,6 @@ from opgauge.catalog.case_data import (
 from opgauge.catalog.types import STATIC, Case, Example
 from opgauge.package.dtypes import Array, DType
 
-Rng: TypeAlias = np.random.Generator
 Probe: TypeAlias = Callable[[Rng, int], tuple[Array, Layer]]
 
 ROWS = 40
@@ -34,13 +36,7 @@ SINGLE_ROWS = 10
 
 def _column(*values: float) -> Array:
     """`values` over and over, one for each row."""
-    return np.resize(np.array(values, np.float64), (ROWS, 1))
-
-
-def _random_codes(rng: Rng, n: int, k: int) -> Array:
-    """All 16 codes, twice, in each smallest group."""
-    groups = np.resize(np.arange(-8, 8), (n, k // SMALLEST_GROUP, SMALLEST_GROUP))
-    return rng.permuted(groups, axis=-1).reshape(n, k)
+    return by_row(ROWS, *values)
 
 
 def _read_back(k: int) -> Layer:
@@ -57,7 +53,7 @@ def one_hot(rng: Rng, k: int) -> tuple[Array, Layer]:
     """Each output is one weight: every code, under a scale unlike its neighbours'."""
     exponents = (np.arange(24)[:, None] * 2 + np.arange(k // 128) * 3) % 7 - 12
     rows = 255.0 * np.eye(k)[np.arange(k) * 37 % k]
-    return rows, Layer(planted_weight(_random_codes(rng, 24, k), exponents))
+    return rows, Layer(planted_weight(every_int4_code(rng, 24, k), exponents))
 
 
 def ties(rng: Rng, k: int) -> tuple[Array, Layer]:
@@ -151,7 +147,7 @@ def bias_only(rng: Rng, k: int) -> tuple[Array, Layer]:
 
     The first two columns set that zero point, and have no weight.
     """
-    codes = _random_codes(rng, 24, k)
+    codes = every_int4_code(rng, 24, k)
     codes[:, :3] = 0, 0, -8
     rows = np.zeros((ROWS, k))
     rows[:, :1] = -128 - _column(-100, 0, 27, -128, 127)

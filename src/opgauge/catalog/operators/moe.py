@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal, trained_kernel, trained_layer
-from opgauge.catalog.operators.plain import Rng
+from opgauge.catalog.case_data import (
+    Rng,
+    normal,
+    trained_kernel,
+    trained_layer,
+)
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import DType
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal
-from opgauge.catalog.operators.plain import Inputs, Rng, drawn, dynamic_case, plain_case
+from opgauge.catalog.case_data import Rng, normal
+from opgauge.catalog.operators.plain import Inputs, drawn, dynamic_case, plain_case
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import DType
 

@@ -3,13 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from opgauge.catalog.case_data import normal
+from opgauge.catalog.case_data import Rng, normal
 from opgauge.catalog.types import Case, Example
 from opgauge.package.dtypes import Array, DType, is_float
 
-Rng: TypeAlias = np.random.Generator
 Inputs: TypeAlias = Callable[[Rng], Sequence[Array]]
 
 # The sizes at which one method is called: the middle of its range, both ends, and the middle again.

@@ -6,30 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal, spread
-from opgauge.catalog.norms import Rows
+from opgauge.catalog.case_data import Rng, Rows, normal, spread
 from opgauge.catalog.types import STATIC, Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
 Pair = int | tuple[int, int]
 
 
-def _leaning_positive(rng: np.random.Generator, *shape: int) -> Array:
+def _leaning_positive(rng: Rng, *shape: int) -> Array:
     """A mean near zero would hide a wrong divisor."""
     return normal(rng, *shape) + 1
 
 
-def _large(rng: np.random.Generator, *shape: int) -> Array:
+def _large(rng: Rng, *shape: int) -> Array:
     """Means that fit f16, of sums that don't."""
     return 16384 * spread(rng, *shape)
 
 
-def _all_negative(rng: np.random.Generator, *shape: int) -> Array:
+def _all_negative(rng: Rng, *shape: int) -> Array:
     """Padding with zeros, or a maximum that starts at zero, wins against these."""
     return -spread(rng, *shape)
 
 
-def _masked(rng: np.random.Generator, *shape: int) -> Array:
+def _masked(rng: Rng, *shape: int) -> Array:
     """Whole windows of -inf, and others below the numbers that often stand in for it."""
     return np.where(rng.random(shape) < 0.7, -np.inf, -3e4 * spread(rng, *shape))
 
@@ -46,7 +45,7 @@ def _case(
     tflite_scales: bool = True,
     **options: Any,
 ) -> Case:
-    def build(rng: np.random.Generator, dtype: DType) -> Example:
+    def build(rng: Rng, dtype: DType) -> Example:
         import torch
 
         from opgauge.catalog.modules import FunctionModule, example

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal, spread
+from opgauge.catalog.case_data import Rng, normal, spread
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
-Rng = np.random.Generator
 # The tensors of each sample: one weight, or a GRU's input bias and hidden bias.
 Samples = list[list[Array]]
 

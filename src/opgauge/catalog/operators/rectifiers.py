@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal, spread
-from opgauge.catalog.operators.plain import Rng, drawn, dynamic_case, plain_case
+from opgauge.catalog.case_data import Rng, normal, spread
+from opgauge.catalog.operators.plain import drawn, dynamic_case, plain_case
 from opgauge.catalog.types import Case, Op
 from opgauge.package.dtypes import Array
 

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal, spread
-from opgauge.catalog.norms import Rows, by_row
+from opgauge.catalog.case_data import Rng, Rows, by_row, normal, spread
 from opgauge.catalog.operators.plain import drawn, dynamic_case
 from opgauge.catalog.types import STATIC, Case, Example, Op
 from opgauge.package.dtypes import Array, DType
-
-Rng: TypeAlias = np.random.Generator
 
 
 def _leaning_positive(rng: Rng, *shape: int) -> Array:

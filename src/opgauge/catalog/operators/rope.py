@@ -5,11 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal
+from opgauge.catalog.case_data import Rng, normal
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import F32, Array, DType
 
-Rng: TypeAlias = np.random.Generator
 Positions: TypeAlias = Callable[[Rng, int, int], Array]  # from the batch size and the tokens
 Frequencies: TypeAlias = Callable[[int, DType], Array]  # from the number of pairs
 

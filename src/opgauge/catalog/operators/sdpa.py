@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal
-from opgauge.catalog.norms import by_row
+from opgauge.catalog.case_data import Rng, by_row, normal
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import Array, DType
-
-Rng: TypeAlias = np.random.Generator
 
 
 class Shape(NamedTuple):

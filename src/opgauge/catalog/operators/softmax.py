@@ -6,34 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import normal
-from opgauge.catalog.norms import Rows, by_row
+from opgauge.catalog.case_data import Rng, Rows, by_row, normal
 from opgauge.catalog.operators.plain import drawn, dynamic_case
 from opgauge.catalog.types import STATIC, Case, Example, Op
 from opgauge.package.dtypes import Array, DType
 
 
-def _logits(rng: np.random.Generator, *shape: int) -> Array:
+def _logits(rng: Rng, *shape: int) -> Array:
     return 2 * normal(rng, *shape)
 
 
-def _shifted(rng: np.random.Generator, m: int, n: int) -> Array:
+def _shifted(rng: Rng, m: int, n: int) -> Array:
     """Rows whose exponentials overflow or vanish, in f16 or in float32, unless they are shifted."""
     return _logits(rng, m, n) + by_row(m, 0, 120, -130, 24, -40, 1000, -1000)
 
 
-def _wide_range(rng: np.random.Generator, m: int, n: int) -> Array:
+def _wide_range(rng: Rng, m: int, n: int) -> Array:
     """Probabilities down to where they underflow, each judged by its own size."""
     return rng.random((m, n)) * by_row(m, -10, -30, -80, -120)
 
 
-def _sorted(rng: np.random.Generator, m: int, n: int) -> Array:
+def _sorted(rng: Rng, m: int, n: int) -> Array:
     """A maximum that rises at every step, so that an online softmax must rescale; or never."""
     rows: Array = np.sort(_logits(rng, m, n)) * by_row(m, 1, -1)
     return rows
 
 
-def _masked(rng: np.random.Generator, m: int, n: int) -> Array:
+def _masked(rng: Rng, m: int, n: int) -> Array:
     """Rows that start or end with -inf, or with the large number that stands in for it."""
     cut = rng.integers(1, n, (m, 1))
     cut[:2] = n - 1
@@ -41,24 +40,24 @@ def _masked(rng: np.random.Generator, m: int, n: int) -> Array:
     return np.where(hidden, by_row(m, -np.inf, -np.inf, -1e4), _logits(rng, m, n))
 
 
-def _nearly_flat(rng: np.random.Generator, m: int, n: int) -> Array:
+def _nearly_flat(rng: Rng, m: int, n: int) -> Array:
     """A long sum of like terms, in which a narrow accumulator stops growing."""
     return normal(rng, m, n) * by_row(m, 0, 0.125)
 
 
-def _every_step(rng: np.random.Generator, m: int, n: int) -> Array:
+def _every_step(rng: Rng, m: int, n: int) -> Array:
     """The largest value against each code below it: every entry of a table of exponentials."""
     rows = np.full((m, n), 127 / 32)
     rows[:, 1:] -= np.arange(m)[:, None] / 32
     return rng.permuted(rows, axis=1)
 
 
-def _equal_maxima(rng: np.random.Generator, m: int, n: int) -> Array:
+def _equal_maxima(rng: Rng, m: int, n: int) -> Array:
     """Row i has i + 1 of them. The first row's probability of 1 has no code, and must saturate."""
     return rng.permuted(np.where(np.tri(m, n), 12.0, rng.uniform(-20, -10, (m, n))), axis=1)
 
 
-def _few_peaks(rng: np.random.Generator, m: int, n: int) -> Array:
+def _few_peaks(rng: Rng, m: int, n: int) -> Array:
     """A long row, whose many small terms together outweigh its few large ones."""
     rows: Array = normal(rng, m, n) + 5 * (rng.random((m, n)) < 0.01)
     return rows
@@ -67,7 +66,7 @@ def _few_peaks(rng: np.random.Generator, m: int, n: int) -> Array:
 def _case(
     name: str, shape: tuple[int, ...], rows: Rows = _logits, dim: int = -1, **fields: Any
 ) -> Case:
-    def build(rng: np.random.Generator, dtype: DType) -> Example:
+    def build(rng: Rng, dtype: DType) -> Example:
         import torch
 
         return Example(torch.nn.Softmax(dim), [[rows(rng, *shape).astype(dtype)]])

@@ -9,11 +9,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from opgauge.catalog.case_data import Layer, linear_example
+from opgauge.catalog.case_data import Layer, Rng, linear_example
 from opgauge.catalog.types import STATIC, Case, Example
 from opgauge.package.dtypes import Array, DType
 
-Rng: TypeAlias = np.random.Generator
 ROWS, K, WIDE_K, SINGLE_ROWS = 48, 32, 1024, 16
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.operators.plain import Inputs, Rng, dynamic_case, plain_case
+from opgauge.catalog.case_data import Rng
+from opgauge.catalog.operators.plain import Inputs, dynamic_case, plain_case
 from opgauge.catalog.types import Case, Op
 from opgauge.package.dtypes import Array
 
