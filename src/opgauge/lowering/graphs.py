@@ -47,6 +47,12 @@ def arguments(node: Node) -> dict[str, Any]:
     return {p.name: given.get(p.name, p.default_value) for p in parameters}
 
 
+def for_each_axis(value: int | Sequence[int], axes: int) -> list[int]:
+    """A stride, a padding or the like, for which ATen lets one number stand for all axes."""
+    numbers = [value] if isinstance(value, int) else list(value)
+    return numbers * axes if len(numbers) == 1 else numbers
+
+
 def operands_of(node: Node) -> list[Node]:
     """The tensors among a call's positional arguments, in order, and as often as they are given."""
     return [argument for argument in tree_leaves(node.args) if isinstance(argument, Node)]

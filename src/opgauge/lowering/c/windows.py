@@ -7,6 +7,7 @@ from typing import TypeAlias
 from opgauge.lowering.c.listing import Listing, View
 from opgauge.lowering.c.literals import Code
 from opgauge.lowering.errors import LoweringError
+from opgauge.lowering.graphs import for_each_axis
 
 MAX_STEP = 2**20  # which keeps a tap's position within int32
 _ONE_ROW = (1, 1, 1, 1, 0, 1)
@@ -16,11 +17,10 @@ Sizes: TypeAlias = int | Sequence[int]  # one for all axes, or one for each
 
 def spans(given: Sequence[int], result: Sequence[int], *steps: Sizes) -> list[tuple[int, ...]]:
     """An `og_span` for each axis. `steps` are the kernel, stride, padding and dilation."""
-    lists = [[sizes] if isinstance(sizes, int) else list(sizes) for sizes in steps]
+    lists = [for_each_axis(sizes, len(given)) for sizes in steps]
     if max(map(max, lists)) > MAX_STEP:
         raise LoweringError(f"its kernel, stride, padding or dilation exceeds {MAX_STEP}")
-    each = (sizes * len(given) if len(sizes) == 1 else sizes for sizes in lists)
-    return list(zip(given, result, *each, strict=True))
+    return list(zip(given, result, *lists, strict=True))
 
 
 def window(c: Listing, x: View, y: View, axes: int, *steps: Sizes) -> Code:

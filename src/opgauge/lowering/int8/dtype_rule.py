@@ -46,7 +46,7 @@ def _as_float(tensor: torch.Tensor) -> torch.Tensor:
 
 @contextmanager
 def dtype_rule() -> Iterator[None]:
-    """Holds for every `torch.fx.Interpreter`, which is how passes retrace.
+    """Holds in `fake_values`, and in every `torch.fx.Interpreter` that a user's pass runs.
 
     While node metadata is being preserved, an interpreter publishes that of the node it runs.
     """

@@ -2,7 +2,6 @@
 
 import copy
 import importlib
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +10,7 @@ from torch.fx import GraphModule, Node
 
 from opgauge.errors import UsageError
 from opgauge.lowering.fake_values import propagate
-from opgauge.lowering.graphs import arguments, constant
+from opgauge.lowering.graphs import arguments, constant, for_each_axis
 from opgauge.lowering.w8a32 import ops
 from opgauge.lowering.w8a32.arithmetic import LARGEST_CODE
 from opgauge.lowering.w8a32.layers import (
@@ -111,14 +110,15 @@ class _Fusion:
         unbatched = traced_value(x).ndim == axes + 1
         if unbatched:
             x = self._call(aten.unsqueeze.default, x, 0)
-        stride, dilation = _each(args["stride"], axes), _each(args["dilation"], axes)
+        stride, dilation = (for_each_axis(args[name], axes) for name in ("stride", "dilation"))
         if isinstance(padding, str):
             spans = zip(dilation, shape[2:], strict=True)
             reaches = [step * (taps - 1) if padding == "same" else 0 for step, taps in spans]
             padding, odd = [n // 2 for n in reaches], [k for n in reaches[::-1] for k in (0, n % 2)]
             if any(odd):  # "same" puts the odd zero at the end
                 x = self._call(aten.constant_pad_nd.default, x, odd)
-        rest = weight.scale, *bias, stride, _each(padding, axes), dilation, args["groups"]
+        padding = for_each_axis(padding, axes)
+        rest = weight.scale, *bias, stride, padding, dilation, args["groups"]
         if axes == 1:
             x = self._call(aten.permute.default, x, [0, 2, 1])
             result = self._call(ops.CONV, x, self._kernel(weight), *rest)
@@ -136,12 +136,6 @@ class _Fusion:
             self.module.register_buffer(name, self._stored(weight).permute(2, 0, 1).contiguous())
             self._kernels[weight.node] = self.graph.get_attr(name)
         return self._kernels[weight.node]
-
-
-def _each(value: int | Sequence[int], axes: int) -> list[int]:
-    """One number may stand for all axes."""
-    numbers = [value] if isinstance(value, int) else list(value)
-    return numbers * axes if len(numbers) == 1 else numbers
 
 
 def fuse_w8a32(quantized: GraphModule | ExportedProgram) -> GraphModule:
