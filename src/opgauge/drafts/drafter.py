@@ -9,7 +9,7 @@ import numpy as np
 from opgauge.numerics.value import Grid
 from opgauge.package import Constant, EncodedWeight, Graph, Method, Node, Output, Ref, TensorSpec
 from opgauge.package.dtypes import METHOD_DTYPES, Array, DType
-from opgauge.package.graph import ConstantKind
+from opgauge.package.graph import ConstantKind, OutputKind
 
 # A grid itself, a change to the calibrated one, or None for the calibrated one as it is.
 GridChoice: TypeAlias = Grid | Callable[[Grid], Grid] | None
@@ -149,6 +149,15 @@ class Drafter:
         names = [name] if len(results) == 1 else [f"{name}_{i}" for i in range(len(results))]
         self.specs.update(zip(names, results, strict=True))
         self.nodes.append(Node(name, op, args, tuple(map(Output, names))))
+        return list(map(Ref, names))
+
+    def list_node(self, op: str, results: Sequence[TensorSpec], /, **args: Any) -> list[Ref]:
+        """For an op whose schema has one result, which is a list of tensors."""
+        name = f"{op.split('.')[1].removesuffix('_copy')}_{len(self.nodes)}"
+        names = tuple(f"{name}_{number}" for number in range(len(results)))
+        self.specs.update(zip(names, results, strict=True))
+        listed = Output(name, OutputKind.TENSOR_LIST, elements=names)
+        self.nodes.append(Node(name, op, args, (listed,)))
         return list(map(Ref, names))
 
     def call(self, op: str, shape: Shape, /, **args: Any) -> Ref:

@@ -1,15 +1,13 @@
 """The ops that move, compare or pick elements."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opgauge.drafts.drafter import Drafter, spec
-from opgauge.package import Output, Ref
+from opgauge.package import Ref
 from opgauge.package.dtypes import Array
-from opgauge.package.graph import OutputKind
 
 COMPARISONS = ("ne", "le", "lt", "ge")
 _BOOL, _INDEX = np.dtype(np.bool_), np.dtype(np.int64)
@@ -48,13 +46,8 @@ def parts(d: Drafter, x: Ref, sizes: Sequence[int], dim: int) -> list[Ref]:
         [size if i == dim % len(d.shape(x)) else n for i, n in enumerate(d.shape(x))]
         for size in sizes
     ]
-    name = f"split_with_sizes_{len(d.nodes)}"
-    names = tuple(f"{name}_{number}" for number in range(len(sizes)))
-    d.node("aten.split_with_sizes_copy.default", [], self=x, split_sizes=list(sizes), dim=dim)
-    listed = Output(name, OutputKind.TENSOR_LIST, elements=names)
-    d.nodes[-1] = replace(d.nodes[-1], name=name, outputs=(listed,))
-    d.specs |= {own: spec(d.dtype, shape) for own, shape in zip(names, shapes, strict=True)}
-    return list(map(Ref, names))
+    op, results = "aten.split_with_sizes_copy.default", [spec(d.dtype, shape) for shape in shapes]
+    return d.list_node(op, results, self=x, split_sizes=list(sizes), dim=dim)
 
 
 def split(d: Drafter, x: Array, sizes: Sequence[int], dim: int = 0) -> list[Ref]:

@@ -1,15 +1,13 @@
 """The quantize ops, where they are the op under test. `limits` default to all of the codes."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from opgauge.drafts.drafter import Drafter, spec
-from opgauge.package import Output, Ref
+from opgauge.package import Ref
 from opgauge.package.dtypes import F32, F64, Array, DType
-from opgauge.package.graph import OutputKind
 
 Limits: TypeAlias = tuple[int, int] | None
 _INT8: DType = np.dtype(np.int8)
@@ -70,11 +68,8 @@ def choose_qparams_per_token_asymmetric(d: Drafter, x: Array) -> list[Ref]:
 def quantize_w8(d: Drafter, *tensors: Array) -> list[Ref]:
     """One weight, or the two biases of a GRU."""
     specs = [*(spec(_INT8, x.shape) for x in tensors), spec(F32, [1])]
-    results = d.node("opgauge.quantize_w8.default", specs, tensors=list(map(d.activation, tensors)))
-    # Its schema has one result, which is a list.
-    node, names = d.nodes[-1], tuple(result.name for result in results)
-    d.nodes[-1] = replace(node, outputs=(Output(node.name, OutputKind.TENSOR_LIST, None, names),))
-    return results
+    inputs = list(map(d.activation, tensors))
+    return d.list_node("opgauge.quantize_w8.default", specs, tensors=inputs)
 
 
 OPS: dict[str, Callable[..., Any]] = {

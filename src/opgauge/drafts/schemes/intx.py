@@ -24,6 +24,12 @@ def _range(storage: DType) -> dict[str, int]:
     return {"quant_min": int(np.iinfo(storage).min), "quant_max": int(np.iinfo(storage).max)}
 
 
+def _parametrized(d: Drafter, name: str, parts: Iterable[Array]) -> list[Ref]:
+    """The parts of a weight, under the names that torch's parametrizations give them."""
+    stem = f"parametrizations.{name}.original"
+    return [d.constant(f"{stem}{number}", part) for number, part in enumerate(parts)]
+
+
 def _dequantize(
     d: Drafter,
     shape: tuple[int, ...],
@@ -121,8 +127,7 @@ class OnnxDynamic(DraftScheme):
     def weight(self, d: Drafter, weight: Weight, name: str = "weight") -> Ref:
         shape, floor = shape_of(weight), FORMATS[d.dtype].smallest_normal
         codes, scale = quantized(weight, shape[0] * shape[1], (-127, 127), d.dtype, floor)
-        parts = enumerate([codes, scale.reshape(()), np.zeros((), _INT8)])
-        stored = (d.constant(f"parametrizations.{name}.original{i}", part) for i, part in parts)
+        stored = _parametrized(d, name, [codes, scale.reshape(()), np.zeros((), _INT8)])
         return _dequantize(d, shape, list(shape), stored)
 
 
@@ -131,8 +136,7 @@ class Int8Weights(DraftScheme):
     def weight(self, d: Drafter, weight: Weight, name: str = "weight") -> Ref:
         shape, floor = shape_of(weight), FORMATS[d.dtype].smallest_normal
         codes, scales = quantized(weight, shape[1], (-128, 127), d.dtype, floor)
-        parts = enumerate([codes, scales, np.zeros(scales.shape, _INT8)])
-        stored = (d.constant(f"parametrizations.{name}.original{i}", part) for i, part in parts)
+        stored = _parametrized(d, name, [codes, scales, np.zeros(scales.shape, _INT8)])
         return _dequantize(d, shape, _by_row(shape), stored)
 
 
