@@ -132,6 +132,8 @@ def _find_extent(bug: Bug, inquiry: Inquiry, failures: Sequence[Tried]) -> None:
     """Takes the failures to each other scheme and dtype."""
     own = bug.smallest.case
     for scheme, dtype in own.domain.flavours:
+        if (scheme, dtype) == own.flavour:
+            continue
         # There are many weight formats, so each of the others is tried in one dtype.
         if (
             drafts.schemes()[scheme].shortlisted
@@ -141,8 +143,6 @@ def _find_extent(bug: Bug, inquiry: Inquiry, failures: Sequence[Tried]) -> None:
             continue
         moved = (t.case.changed({"scheme": scheme, "dtype": dtype}) for t in failures)
         cases = [case for case in moved if case and bug.reaches(case)]
-        if (scheme, dtype) == own.flavour:
-            continue
         if inquiry.first(cases, inquiry.fails):
             bug.also_in.append((scheme, dtype))
         elif False in map(inquiry.fails, inquiry.run(cases)):

@@ -40,7 +40,7 @@ def _repeats(new: Diagnosed, old: Diagnosed) -> bool:
     # One cause is two faults only if each has a trigger, and not just other values set them apart.
     by_values = all(list(bug.reach) != _on_sizes(bug) for bug in (ours, theirs))
     apart = ours.trigger and theirs.trigger and not by_values
-    if causes[0] and _deeds(new) == _deeds(old) and not apart:
+    if causes[0] and _cause_texts(new) == _cause_texts(old) and not apart:
         return True
     if _is_not_finite(ours) != _is_not_finite(theirs):
         return False
@@ -63,14 +63,15 @@ def _is_branch(new: Diagnosed, old: Diagnosed) -> bool:
     if not (alike and old.bug.trigger and _is_not_finite(new.bug) == _is_not_finite(old.bug)):
         return False
     shared = [condition for condition in old.bug.core if condition in new.bug.reach]
-    if _deeds(new) == _deeds(old):
+    if _cause_texts(new) == _cause_texts(old):
         return bool(shared)
     # Many a kernel has several faults for M == 1, so one without a name needs more in common.
     sizes = {size.name for size in case.sizes}
-    return not (_deeds(new) and _deeds(old)) and any(sizes.isdisjoint(c.names) for c in shared)
+    both_named = _cause_texts(new) and _cause_texts(old)
+    return not both_named and any(sizes.isdisjoint(c.names) for c in shared)
 
 
-def _deeds(diagnosed: Diagnosed) -> set[str]:
+def _cause_texts(diagnosed: Diagnosed) -> set[str]:
     return {without_figures(cause.text) for cause in diagnosed.result.causes}
 
 

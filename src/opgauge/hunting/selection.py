@@ -1,17 +1,17 @@
 """From the options of a hunt to the cases that it may draw."""
 
 import random
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from opgauge import drafts
-from opgauge.errors import UsageError, unknown_name
+from opgauge.errors import UsageError
 from opgauge.hunting.generator import Generator
 from opgauge.hunting.parameters import Size
 from opgauge.hunting.space import Domain
 from opgauge.hunting.spaces import spaces
 from opgauge.package.dtypes import METHOD_DTYPES
-from opgauge.record.selection import as_list
+from opgauge.record.selection import choose
 
 Names: TypeAlias = str | Sequence[str] | None
 Shape: TypeAlias = Mapping[str, int | Sequence[int]]  # by axis: one size, or the least and the most
@@ -22,13 +22,13 @@ def domains(
     ops: Names, schemes: Names, dtypes: Names, shape: Shape, shard: tuple[int, int] | None = None
 ) -> list[Domain]:
     """Raises UsageError for an unknown name, and if nothing at all is left to hunt."""
-    chosen = _known("op", ops, sorted(spaces()))
-    families = _known("scheme", schemes, drafts.schemes())
-    floats = _known("dtype", dtypes, METHOD_DTYPES)
+    chosen = choose("op", ops, sorted(spaces()))
+    families = choose("scheme", schemes, list(drafts.schemes()))
+    floats = choose("dtype", dtypes, list(METHOD_DTYPES))
     limits = {name: _range(name, given) for name, given in shape.items()}
     axes = {name: None for op in chosen for name in axes_of(op)}
-    for name in sorted(limits.keys() - axes.keys()):
-        raise UsageError(f"there is no axis {name!r}; these ops have {', '.join(axes)}")
+    if unknown := limits.keys() - axes.keys():
+        raise UsageError(f"there is no axis {min(unknown)!r}; these ops have {', '.join(axes)}")
     pairs = [
         (op, scheme, own)
         for op in chosen
@@ -55,15 +55,6 @@ def domains(
 def axes_of(op: str) -> list[str]:
     parameters = spaces()[op].parameters(drafts.schemes()["float"])
     return [p.name for p in parameters if isinstance(p, Size)]
-
-
-def _known(kind: str, given: Names, known: Collection[str]) -> list[str]:
-    """In the order of those `known`, which has the simplest first."""
-    names = list(known) if given is None else as_list(given)
-    for name in names:
-        if name not in known:
-            raise unknown_name(kind, name, known)
-    return [name for name in known if name in names]
 
 
 def _range(name: str, given: int | Sequence[int]) -> tuple[int, int]:

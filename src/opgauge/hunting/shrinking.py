@@ -14,6 +14,7 @@ from opgauge.hunting.trying import Tried
 
 # In a tiny case a fault can hide by chance, so in the end each move gets several sets of values.
 _DRAWS = 3
+_LEAST_EFFORT = 0.09  # a crash can afford those sets; a hang or a very heavy case can't
 _FIRST_SEEDS = 8
 
 
@@ -25,11 +26,10 @@ class Shrinker:
 
     def shrink(self, fits: Callable[[Case], bool] = lambda case: True) -> None:
         """Among the cases that `fits`."""
-        for draws in (1, _DRAWS):
-            while (draws == 1 or self._inquiry.effort(self.best.case) > 0.09) and self._pass(
-                draws, fits
-            ):
-                pass
+        while self._pass(1, fits):
+            pass
+        while self._inquiry.effort(self.best.case) > _LEAST_EFFORT and self._pass(_DRAWS, fits):
+            pass
 
     def settle_seed(self) -> None:
         """Then hunts with different seeds end at the very same case."""

@@ -20,11 +20,11 @@ def simpler_values(
     def as_bad(tried: Tried) -> bool:
         return bool(inquiry.fails(tried)) and _severity(tried) >= _severity(failure)
 
-    tensors = failure.case.build("case")[1]
-    steps = max(round(_STEPS * inquiry.effort(failure.case)), 1)
+    case = failure.case
+    tensors = case.build("case")[1]
+    steps = max(round(_STEPS * inquiry.effort(case)), 1)
     for name in list(tensors):
         for _ in range(steps):
-            case = failure.case
             options = ({**tensors, name: x} for x in _simpler(tensors[name]))
             cases = (Case(case.domain, case.settings, case.seed, given) for given in options)
             if (found := inquiry.first(filter(fits, cases), as_bad)) is None:

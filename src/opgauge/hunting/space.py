@@ -104,6 +104,7 @@ class Case:
 
     @property
     def flavour(self) -> tuple[str, str]:
+        """Its scheme and its dtype, which together mostly pick the engine's kernel."""
         return self["scheme"], self["dtype"]
 
     @property
@@ -121,10 +122,6 @@ class Case:
     @property
     def attributes(self) -> list[Parameter]:
         return [p for p in self.parameters.values() if not isinstance(p, Size | Values | Exponent)]
-
-    @property
-    def is_ordinary(self) -> bool:
-        return all(self[p.name] == p.simplest for p in self.value_parameters)
 
     @cached_property
     def work(self) -> float:

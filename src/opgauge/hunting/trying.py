@@ -69,7 +69,7 @@ class Tried:
 
 
 class OutOfTime(Exception):
-    pass
+    """No more trials are to be had. Whoever looks into a failure keeps what is known so far."""
 
 
 class Tester:
@@ -78,7 +78,7 @@ class Tester:
         runner.provider.patience.most_with_no_answer = _HANGS_WITH_NO_ANSWER
         self.deadline = math.inf  # by time.monotonic()
         self._numbers = itertools.count()
-        self._habits: dict[object, Hypothesis] = {}  # by kernel, the choices that last fitted
+        self._last_fitted: dict[object, Hypothesis] = {}  # by op, scheme and dtype
 
     @property
     def has_stopped(self) -> bool:
@@ -116,12 +116,12 @@ class Tester:
         return Tried(case, symptom, outcome=outcome)
 
     def _closest(self, trial: Trial, kernel: object) -> Fit:
-        """The search would find the kernel's habit too, so trying it first only saves time."""
-        if kernel in self._habits and (fit := trial.fit(self._habits[kernel])).holds:
+        """The search would also find what last fitted, so trying that first only saves time."""
+        if kernel in self._last_fitted and (fit := trial.fit(self._last_fitted[kernel])).holds:
             return fit
         hypothesis, fit = settle(trial, Hypothesis())
         if fit.holds and hypothesis != Hypothesis():
-            self._habits[kernel] = hypothesis
+            self._last_fitted[kernel] = hypothesis
         return fit
 
     def _is_allowed(self, observation: Observation) -> bool:

@@ -91,7 +91,7 @@ class Values(Choice):
 
 @dataclass(frozen=True)
 class Exponent(Number):
-    pass
+    """The power of two that a tensor's values are multiplied by."""
 
 
 def values(
