@@ -40,7 +40,8 @@ def export(
     globs = ["*"] if methods is None else [methods] if isinstance(methods, str) else methods
     newer: dict[tuple[Path, str], str] = {}  # `check` reports these as unsupported
     selected = select_methods(find_packages(paths), globs, "export", newer)
-    for (path, name), reason in () if selected else newer.items():
+    if newer and not selected:
+        (path, name), reason = next(iter(newer.items()))
         raise UsageError(f"nothing to export: {name} of {path} can't be read: {reason}")
     # The stem of "...ptn" would lead out of `out`.
     folders = [Path(out, p.stem if p.stem.strip(".") else escaped(p.stem)) for p in selected]

@@ -108,8 +108,7 @@ def _heed(status: Copy) -> None:
             raise BadOutput(reason, "unsupported")
         case ["error", *_]:
             raise BadOutput(reason)
-        case (
-            ["started"] | ["started", "hostile", *_] | []
-        ):  # a program that is killed may leave it empty
+        # A program that is killed may leave it empty.
+        case ["started"] | ["started", "hostile", *_] | []:
             return
     raise BadOutput(f"damaged output: {status.name} says neither started, unsupported nor error")

@@ -1,7 +1,7 @@
 """Writing FlatBuffer tables. Methods repeat most of each other's, so equal ones are written once.
 
-The `flatbuffers` builder writes a table field by field, which took a fifth of recording a small
-method. Here it is handed each table whole. Offsets count from the end of the buffer, as its own do.
+The `flatbuffers` builder writes a table field by field, which is slow, so here it is handed each
+table whole. Offsets count from the end of the buffer, as its own do.
 """
 
 import struct

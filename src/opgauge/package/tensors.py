@@ -15,7 +15,6 @@ from opgauge.errors import PackageError
 from opgauge.package import limits
 from opgauge.package.documents import Documents
 from opgauge.package.dtypes import SAFETENSORS_CODES, SAFETENSORS_DTYPES, Array, DType
-from opgauge.package.mapping import MappedFile as MappedFile
 
 ALIGNMENT = 64
 

@@ -33,7 +33,8 @@ def _parameters(op: Any) -> dict[str, Any]:
     return {p.name: p.default_value for p in op._schema.arguments}
 
 
-def as_list(result: Any) -> list[Any]:
+def results_of(result: Any) -> list[Any]:
+    """What an op returned, as a list even if it has one result."""
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
@@ -124,12 +125,12 @@ def _only_call(call: AtenCall) -> AtenCall | None:
         if inner:
             raise _Splits
         result = op(*args, **kwargs)
-        inner.append(AtenCall(op, args, kwargs, as_list(result)))
+        inner.append(AtenCall(op, args, kwargs, results_of(result)))
         return result
 
     try:
         with Watcher(watch):
-            returned = as_list(definition(*call.args, **call.kwargs))
+            returned = results_of(definition(*call.args, **call.kwargs))
     except _Splits:
         return None
     if not inner or len(returned) != len(call.results):

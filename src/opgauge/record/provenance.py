@@ -12,13 +12,8 @@ VERSION = 1
 # Everything of ours whose code decides those bytes. A test holds it to the imports.
 SOURCES = (
     *("catalog/**/*.py", "package/**/*.py", "record/**/*.py", "native_ops.py", "torch_bridge.py"),
-    *(
-        "lowering/errors.py",
-        "lowering/fake_values.py",
-        "lowering/graphs.py",
-        "lowering/w8a32/**/*.py",
-    ),
-    *("lowering/pt2e.py", "lowering/int8/grids.py", "lowering/int8/single_results.py"),
+    *("lowering/errors.py", "lowering/fake_values.py", "lowering/graphs.py", "lowering/pt2e.py"),
+    *("lowering/w8a32/**/*.py", "lowering/int8/grids.py", "lowering/int8/single_results.py"),
     *("lowering/int8/aten.py", "lowering/int8/calibration.py", "lowering/int8/quantizer.py"),
 )
 _LIBRARIES = ("opgauge", "torch", "torchao", "numpy", "ml_dtypes", "flatbuffers")

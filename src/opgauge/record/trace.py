@@ -17,7 +17,7 @@ from opgauge.catalog.watching import Watcher
 from opgauge.errors import OpgaugeError
 from opgauge.package import EncodedWeight, Method
 from opgauge.package.graph import ConstantKind
-from opgauge.record.core_ops import AtenCall, as_list, aten, core_form, decomposition, twin
+from opgauge.record.core_ops import AtenCall, aten, core_form, decomposition, results_of, twin
 from opgauge.record.graph_builder import GraphBuilder
 
 # `numpy` and `tolist` are no ops, but both call `resolve_conj`.
@@ -164,7 +164,7 @@ class _Tracer:
         if op._schema.is_mutable and op is not aten.detach_.default:
             return self._change(op, args, kwargs)
         result = op(*args, **kwargs)
-        results = as_list(result)
+        results = results_of(result)
         if result is None:  # an assertion
             return None
         if args and id(args[0]) in self._packed:

@@ -12,7 +12,7 @@ from opgauge.vulkan.tiles import as_tokens, bit_width, padded, tiles
 from opgauge.vulkan.tokens import pack_tokens, single_token
 
 
-class _Recipe(NamedTuple):
+class _DequantizeSteps(NamedTuple):
     """The arithmetic to follow: the last fields of `Job` in shaders/dequantize.wgsl."""
 
     wrap_width: int
@@ -43,9 +43,9 @@ def dequantize_per_tensor(
     token = single_token(
         arguments.positive_number("scale", scale), arguments.tensor_zero_point(zero_point)
     )
-    recipe = _Recipe(0, False, bit_width(out_dtype), 32)
+    steps = _DequantizeSteps(0, False, bit_width(out_dtype), 32)
     row = q.reshape(1, q.size)
-    return _dequantize(row, token, recipe, out_dtype, exact, device).reshape(q.shape)
+    return _dequantize(row, token, steps, out_dtype, exact, device).reshape(q.shape)
 
 
 def dequantize_per_token(
@@ -70,14 +70,14 @@ def dequantize_per_token(
     scales, zero_points = arguments.token_parameters("q", q, scales, zero_points)
     if zero_points.dtype.kind == "f":
         product = np.promote_types(zero_points.dtype, scales.dtype)
-        recipe = _Recipe(0, False, bit_width(zero_points.dtype), bit_width(product))
+        steps = _DequantizeSteps(0, False, bit_width(zero_points.dtype), bit_width(product))
     else:
         # Any difference of two int32 is exact in float64, which thus stands in for int64.
         common = np.promote_types(q.dtype, zero_points.dtype)
         wrap_width = bit_width(common) if common.itemsize < 8 else 0
-        recipe = _Recipe(wrap_width, common.kind == "i", 64, bit_width(scales.dtype))
+        steps = _DequantizeSteps(wrap_width, common.kind == "i", 64, bit_width(scales.dtype))
     tokens = pack_tokens(scales, zero_points)
-    return _dequantize(as_tokens(q), tokens, recipe, out_dtype, exact, device).reshape(q.shape)
+    return _dequantize(as_tokens(q), tokens, steps, out_dtype, exact, device).reshape(q.shape)
 
 
 def _checked(
@@ -90,7 +90,12 @@ def _checked(
 
 
 def _dequantize(
-    q: Array, tokens: Array, recipe: _Recipe, dtype: np.dtype, exact: bool, device: Device | None
+    q: Array,
+    tokens: Array,
+    steps: _DequantizeSteps,
+    dtype: np.dtype,
+    exact: bool,
+    device: Device | None,
 ) -> Array:
     result = np.empty(q.shape, dtype)
     kernel = kernels.dequantize(bit_width(dtype), exact)
@@ -99,7 +104,7 @@ def _dequantize(
             tile = padded(q[rows, columns])
             words = tile.size * dtype.itemsize // 4
             floats = queue.scratch(4 * words)
-            job = (words, words // len(tile), bit_width(q.dtype), q.dtype.kind == "i", *recipe)
+            job = (words, words // len(tile), bit_width(q.dtype), q.dtype.kind == "i", *steps)
             buffers = queue.upload(tile), queue.upload(tokens[rows]), floats
             queue.dispatch(kernel, job, buffers, (words,))
             queue.download(floats, result[rows, columns], tile.shape[1])

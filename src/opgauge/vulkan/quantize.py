@@ -43,8 +43,8 @@ def quantize_per_tensor(
     bounds = arguments.code_range(quant_min, quant_max, dtype)
     reciprocal = 1.0 / arguments.positive_number("scale", scale)
     token = single_token(reciprocal, arguments.tensor_zero_point(zero_point))
-    recipe = QuantizeSteps(32, 32, True, *_rounded_bounds(bounds, np.dtype(np.float32), dtype))
-    return _quantize(x.reshape(1, x.size), token, recipe, dtype, exact, device).reshape(x.shape)
+    steps = QuantizeSteps(32, 32, True, *_rounded_bounds(bounds, np.dtype(np.float32), dtype))
+    return _quantize(x.reshape(1, x.size), token, steps, dtype, exact, device).reshape(x.shape)
 
 
 def quantize_per_token(
@@ -74,10 +74,10 @@ def quantize_per_token(
     total = (
         np.promote_types(product, zero_points.dtype) if zero_points.dtype.kind == "f" else product
     )
-    recipe = QuantizeSteps(
+    steps = QuantizeSteps(
         bit_width(product), bit_width(total), False, *_rounded_bounds(bounds, total, dtype)
     )
-    return _quantize(as_tokens(x), tokens, recipe, dtype, exact, device).reshape(x.shape)
+    return _quantize(as_tokens(x), tokens, steps, dtype, exact, device).reshape(x.shape)
 
 
 def record_quantize(
@@ -85,7 +85,7 @@ def record_quantize(
     tile: Array,
     floats: Image,
     tokens: Buffer,
-    recipe: QuantizeSteps,
+    steps: QuantizeSteps,
     dtype: np.dtype,
     exact: bool,
 ) -> Buffer:
@@ -93,7 +93,7 @@ def record_quantize(
     codes = queue.scratch(tile.size * dtype.itemsize)
     kernel = kernels.quantize(bit_width(tile.dtype), bit_width(dtype), exact)
     blocks = tile.size // BLOCK
-    job = (blocks, tile.shape[1] // BLOCK, *recipe)
+    job = (blocks, tile.shape[1] // BLOCK, *steps)
     queue.dispatch(kernel, job, (floats, tokens, codes), (blocks,))
     return codes
 
@@ -109,7 +109,7 @@ def _rounded_bounds(bounds: tuple[int, int], floats: np.dtype, codes: np.dtype) 
 def _quantize(
     x: Array,
     tokens: Array,
-    recipe: QuantizeSteps,
+    steps: QuantizeSteps,
     dtype: np.dtype,
     exact: bool,
     device: Device | None,
@@ -119,7 +119,7 @@ def _quantize(
         for rows, columns in tiles(x):
             tile = padded(x[rows, columns])
             inputs = queue.upload_image(tile), queue.upload(tokens[rows])
-            codes = record_quantize(queue, tile, *inputs, recipe, dtype, exact)
+            codes = record_quantize(queue, tile, *inputs, steps, dtype, exact)
             queue.download(codes, result[rows, columns], tile.shape[1])
             queue.submit()
     return result
