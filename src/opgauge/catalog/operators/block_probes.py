@@ -6,13 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import (
-    Layer,
-    Rng,
-    linear_example,
-    normal,
-    trained_layer,
-)
+from opgauge.catalog.case_data import Layer, Rng, linear_example, normal, trained_layer
 from opgauge.catalog.types import Case, Example
 from opgauge.package.codecs import formats_by_scheme
 from opgauge.package.dtypes import Array, DType

@@ -6,12 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from opgauge.catalog.case_data import (
-    Rng,
-    linear_example,
-    normal,
-    trained_layer,
-)
+from opgauge.catalog.case_data import Rng, linear_example, normal, trained_layer
 from opgauge.catalog.operators import block_probes, static_probes
 from opgauge.catalog.operators.linear_probes import probes
 from opgauge.catalog.operators.plain import TOKENS

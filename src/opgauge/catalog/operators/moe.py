@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.catalog.case_data import (
-    Rng,
-    normal,
-    trained_kernel,
-    trained_layer,
-)
+from opgauge.catalog.case_data import Rng, normal, trained_kernel, trained_layer
 from opgauge.catalog.types import Case, Example, Op
 from opgauge.package.dtypes import DType
 
