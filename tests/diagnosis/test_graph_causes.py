@@ -157,3 +157,9 @@ def test_onnxruntime_saturates_on_a_cpu_with_avx2_and_no_vnni(paths, tmp_path, c
         ("real_zero_f32", "fail", "int16-saturation"),
         ("quarter_4_f32", "pass"),
     }
+
+
+def test_a_clamp_that_ends_a_step_too_low_is_not_taken_for_a_gain(recorded):
+    low_clamp = edited(lambda y: np.minimum(y, np.float32(6 - 1 / 16)))
+    results = judge(*recorded(["relu6"], ["int8"]), low_clamp, "quant_min_127_f32".__eq__)
+    assert (verdicts(results), named(results)) == ({"fail"}, set())

@@ -68,6 +68,17 @@ def _results(clues: Clues) -> Iterator[tuple[str, tuple[str, ...], Site]]:
                 yield node, tuple(names), group[0]
 
 
+def _is_one_code_off_by_one(clues: Clues) -> bool:
+    """A slight gain moves only the largest code, but so does a clamp that ends a step too low."""
+    right_values = set()
+    for part in clues.whole.comparisons:
+        grid, wrong = part.expected.grid, part.excess > 1
+        if grid is None or (np.abs(part.difference) > 1.5 * grid.scale).any():
+            return False
+        right_values.update(np.unique(part.expected.center[wrong]))
+    return len(right_values) == 1
+
+
 @cause(
     "gain",
     "fault",
@@ -76,6 +87,8 @@ def _results(clues: Clues) -> Iterator[tuple[str, tuple[str, ...], Site]]:
     residual=True,
 )
 def gain(clues: Clues) -> Iterator[Edit]:
+    if _is_one_code_off_by_one(clues):
+        return
     yield from _last_step(clues, "multiplies the result by {:.9g}", times, 1.0, 1.0625)
     # Among codes so small a gain shows too seldom to be fitted.
     text = "cuts 1 / scale to a whole number as it quantizes the result"
