@@ -27,8 +27,10 @@ BUGS = {
     "portable/f32-scales": ["*quantize_per_token_float *_s32_*"],
     "portable/int32-indices": ["embedding_int* int32_indices_*"],
     "onnxruntime/max-pool": ["max_pool2d_float infinities_f32"],
+    "onnxruntime/int8-pool-divisor": ["avg_pool2d_int8 ceil_mode*"],
     "litert/int8-div": ["div_int8 *"],
     "litert/int8-sqrt": ["sqrt_int8 *"],
+    "litert/int16-sum": ["linear_int16x8 wide_sums_*"],
     "litert/quantize-wraps": _FAR_OUTSIDE,
     "litert/small-scale": _SMALL_SCALE,
     "litert/rsqrt-of-zero": _ZERO_ROOT,
@@ -51,11 +53,12 @@ BUGS = {
     "ncnn/log1p": ["log1p_float *"],
     "ncnn/quantize-wraps": _FAR_OUTSIDE,
     "ncnn/greatest": _GREATEST,
-    "openvino/int8-clamp": ["*_int8 then_view_permute_clamp_f32"],
+    "openvino/int8-clamp": ["*_int8 then_view_permute_clamp_f32", "relu6_int8 *"],
+    "openvino/int8-pool-padding": ["avg_pool2d_int8 padded_f32"],
     "openvino/int8-vector": ["linear_int8 unbatched_f32"],
     "openvino/exp-overflow": _EXP_OVERFLOW,
     "openvino/greatest": _GREATEST,
-    "openvino/pool-divisor": ["avg_pool2d_float ceil_mode_padded_*"],
+    "openvino/pool-divisor": ["avg_pool2d_* ceil_mode_padded_*"],
     "openvino/empty-row": ["sdpa_float empty_rows_*"],
     "openvino/huge-scale": ["dequantize_per_* infinities_*"],
     "openvino/odd-k": ["linear_int8wo odd_bf16"],
@@ -81,10 +84,16 @@ _XNNPACK = {
     "sigmoid_float silu_float": f"flushes-denormals {_NARROW}",
     "softmax_float": f"inexact-function flushes-denormals {_NARROW}",
 }
+_TFLITE_INT16 = {
+    "linear_int16x8 conv?d_int16x8 relu6_int16x8": "short-multiplier",  # relu6, behind a layer
+    "mean_int16x8": "double-rounding",
+    "sigmoid_int16x8 tanh_int16x8": "inexact-function",
+}
 # The precision of each node in OpenVINO's runtime graph shows these.
 _OPENVINO_IN_BF16 = {
     "linear_float linear_*wo* *_w8a32 bmm_float conv?d_float": "narrow-operands narrow-output",
-    "tanh_float gru_float rope_float": "narrow-operands narrow-output",  # tanh, beside convolutions
+    "gru_float rope_float": "narrow-operands narrow-output",
+    "tanh_float relu6_float": "narrow-operands narrow-output",  # beside convolutions
     "linear_*wo* linear_w8a32": "activations-quantized",
     "linear_int8": "narrow-output",
     "sdpa_* layer_norm_float rms_norm_float": _NARROW,
@@ -107,19 +116,23 @@ CAUSES = {
         "linear_onnx_dynamic": "int16-saturation",
         "quantize_*": _TIES,
         "linear_int8 conv?d_int8 tanh_int8": "int16-saturation",
-        "sdpa_float": "narrow-accumulator",
+        "sdpa_*": "narrow-accumulator",
+        "avg_pool2d_int8": "pool-divisor",
         "max_pool2d_float": "max-start padding-value special-values",
     },
     "litert": _XNNPACK
+    | _TFLITE_INT16
     | {
+        "linear_int16x8": "wraps",
         "linear_int4wo_* linear_int8wo linear_w8a32": "activations-quantized",
         "linear_int4wo_* linear_8da4w_*": "scales-f16 scales-bf16",
         "embedding_int4wo_*": "scales-f16",
         "quantize_per_*": "wraps",
         "sqrt_int8": "truncates floors",
     },
-    "tflite-micro": {
-        "linear_int8 conv?d_int8 mul_int8 tanh_int8": "double-rounding",
+    "tflite-micro": _TFLITE_INT16
+    | {
+        "linear_int8 conv?d_int8 mul_int8 mean_int8 tanh_int8 relu6_int8": "double-rounding",
         "*_int8wo dequantize_per_token_float": "scale-index",
         "quantize_*": f"{_TIES} wraps",
         "div_float log2_* log10_* max_pool2d_float": "special-values",
@@ -137,7 +150,8 @@ CAUSES = {
         "quantize_*": f"{_TIES} near-ties",
         "*_int8": "floors truncates",  # a clamp's limits
         **(_OPENVINO_IN_BF16 if _HAS_BF16 else {"*": "truncates"}),
-        "avg_pool2d_float": "pool-divisor",
+        "avg_pool2d_*": "pool-divisor",
+        "avg_pool2d_int8": "padding-value",
         "sdpa_float": "attention-mask attention-scale masked-row",
         "exp_float dequantize_*": "special-values",
         _MAXIMA: "max-start special-values",
@@ -153,7 +167,7 @@ CAUSES = {
     "mlx": {
         "linear_int* linear_gguf_* linear_mx* conv*_float": "narrow-output",
         "embedding_int* embedding_gguf_*": "narrow-operands",
-        "sdpa_float softmax_float mean_float avg_pool2d_float": _NARROW,
+        "sdpa_* softmax_float mean_float avg_pool2d_float": _NARROW,
         "mean_float avg_pool2d_float": "f16-overflow",
         "sigmoid_float silu_float gelu_float": f"inexact-function {_NARROW}",
         "sdpa_float": "masked-row",
