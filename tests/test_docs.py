@@ -90,7 +90,7 @@ def test_the_generated_tables_are_current(page):
 
 
 def test_every_linear_case_is_documented():
-    page = text_of("catalog.md") + text_of("weight-formats.md")
+    page = "".join(map(text_of, ["catalog.md", "recording.md", "weight-formats.md"]))
     names = {case.name.removesuffix("_m1") for case in ops()["linear"].cases()}
     assert {name for name in names if f"`{name}`" not in page} == set()
 

@@ -94,7 +94,8 @@ def test_both_invariants_hold_on_generated_methods(start):
 def test_both_invariants_hold_on_a_method_of_every_package(recorded):
     broken, spoiled = [], 0
     for number, package in enumerate(map(Package, recorded())):
-        name = list(package.methods)[number * 7 % len(package.methods)]
+        names = [n for n in package.methods if not n.startswith(("decode", "prefill", "large"))]
+        name = names[number * 7 % len(names)]  # `benchmarks.invariants` takes every method
         lines, counts = invariants.on_recorded(package, name, number)
         broken += lines
         spoiled += counts["spoiled", "fail"]
