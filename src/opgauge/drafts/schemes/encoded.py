@@ -21,7 +21,7 @@ class EncodedWeights(DraftScheme):
     def weight(self, d: Drafter, weight: Weight, name: str = "weight") -> Ref:
         form = self.formats[short_name(d.dtype)]
         if isinstance(weight, np.ndarray):
-            weight = form.encode(weight)
+            weight = form.encode(d.cast(weight).astype(np.float32))  # as a model is cast first
         if isinstance(weight, Codes) or weight.format is not form:
             raise TypeError(f"the scheme {self.name} takes floats, or a weight in {form.codec}")
         assert isinstance(weight, EncodedWeight)
