@@ -114,6 +114,17 @@ def passes(actual, function, *inputs, arithmetic):
     return True
 
 
+@pytest.mark.parametrize("function", [torch.div, torch.mul])
+def test_a_denormal_that_may_be_flushed_may_meet_a_pole_or_an_infinity(function):
+    a, b = np.array([1, np.inf, 3, 4], F32), np.array([-6e-39, 6e-39, 2, 8], F32)
+    kept, flushed = (function(*map(torch.tensor, (a, x))) for x in (b, b * (b > 1e-38)))
+    stated = 'may_flush = ["inputs", "outputs"]'
+    assert passes(kept, function, a, b, arithmetic=stated)
+    assert passes(flushed, function, a, b, arithmetic=stated)
+    assert not passes(flushed, function, a, b, arithmetic=None)
+    assert not passes(flushed * 1.01, function, a, b, arithmetic=stated)
+
+
 def ulps_above(y, count):
     return (y.view(f"i{y.itemsize}") + count).view(y.dtype)
 

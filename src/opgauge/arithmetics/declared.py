@@ -14,6 +14,7 @@ from opgauge.arithmetics import edits, facts, places
 from opgauge.arithmetics.facts import Facts
 from opgauge.arithmetics.model import Arithmetic, Rule, has_alternatives, statements_of
 from opgauge.numerics.formats import FORMATS
+from opgauge.numerics.value import Value
 from opgauge.package import Method
 from opgauge.reference.choices import ARITHMETIC, AS_RECORDED, DECLARED, ROUNDED, UNROUNDED
 from opgauge.reference.maths import Maths
@@ -61,6 +62,8 @@ class Declared:
             self._put_off[step.outputs[0]] = stated.pop("round.outputs")
         if step.op.startswith(_BIT_FOR_BIT) and not step.is_quantization:
             stated = _with_definite_inputs(m, stated)
+        elif "may_flush" in stated and any(_has_denormals(values[name]) for name in step.inputs):
+            stated = _with_denormal_inputs(m, stated)
         key = step, tuple(stated.items())
         if key not in self._standing:
             self._standing[key] = edits.standing(stated, step)
@@ -112,6 +115,24 @@ def _with_definite_inputs(m: Maths, stated: dict[str, Any]) -> dict[str, Any]:
             if place in named and m.choose(f"denormal {place}", ("kept", "flushed")) != "kept":
                 stated["flush"] = (*stated.get("flush", ()), place)
     return stated
+
+
+def _with_denormal_inputs(m: Maths, stated: dict[str, Any]) -> dict[str, Any]:
+    """A range from a denormal to zero can't hold both answers of 1 / x, or of x * inf."""
+    named = [place for name in stated["may_flush"] for place in places.members(name)]
+    inputs = tuple(place for place in named if place in places.GROUPS["inputs"])
+    if not inputs or (fate := m.choose("denormal inputs", ("any", "kept", "flushed"))) == "any":
+        return stated
+    flushed = (*stated.get("flush", ()), *(inputs if fate == "flushed" else ()))
+    others = tuple(place for place in named if place not in inputs)
+    return {**stated, "flush": flushed, "may_flush": others}
+
+
+def _has_denormals(value: object) -> bool:
+    if not isinstance(value, Value) or value.dtype not in FORMATS:
+        return False
+    sizes = abs(value.center)
+    return bool(((sizes > 0) & (sizes < FORMATS[value.dtype].smallest_normal)).any())
 
 
 def _predicts(rule: Rule) -> bool:

@@ -35,7 +35,8 @@ def loosely(x: Value, to: Format) -> Value:
 
 
 def without_denormals(numbers: Array, form: Format) -> Array:
-    return np.where(np.abs(numbers) < form.smallest_normal, 0.0, numbers)
+    """The zero keeps the sign, as in hardware, which a division by it shows."""
+    return np.where(np.abs(numbers) < form.smallest_normal, np.copysign(0.0, numbers), numbers)
 
 
 def flushed(x: Value, form: Format, surely: bool) -> Value:
