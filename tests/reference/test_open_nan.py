@@ -13,6 +13,7 @@ NAN, INF = np.nan, np.inf
 # The op, its input and attributes, the answers that are right, and some that are not.
 CASES = [
     ("relu", [NAN, 2], (), [[NAN, 2], [0, 2]], [[1, 2], [0, NAN]]),
+    ("relu6", [NAN, 7], (), [[NAN, 6], [0, 6]], [[1, 6], [0, NAN]]),
     (
         "amax",
         [[1, NAN, 3], [NAN] * 3],

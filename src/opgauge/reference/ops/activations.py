@@ -26,7 +26,8 @@ def clamped(m: Maths, x: Value, min: Value | None = None, max: Value | None = No
 
 @formula("aten.hardtanh", elementwise=True)
 def hardtanh(m: Maths, x: Value, min_val: Value, max_val: Value) -> Value:
-    return _clamped(m, x, min_val, max_val)
+    is_relu6 = (min_val.center == 0).all() and (max_val.center == 6).all()
+    return _clamped(m, open_nan.as_floor(m, x, 0) if is_relu6 else x, min_val, max_val)
 
 
 @formula("aten.relu6", elementwise=True)
