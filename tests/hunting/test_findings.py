@@ -45,6 +45,12 @@ def test_a_fault_is_shrunk_and_reported_once_with_its_trigger():
     assert (found.worst.engine, found.worst.reference) == (0, 1)  # its values are ones
 
 
+def test_outputs_that_only_unusual_values_spoil_are_not_called_unwritten():
+    (found,) = findings(Planted(trigger="1e6 < abs(x).max() < np.inf", effect="NaN"), "linear", 200)
+    assert "x_exponent" in found.details[0]
+    assert (found.verdict, found.causes) == ("fail", ())
+
+
 def test_the_hunt_goes_on_to_other_faults():
     engine = Planted(trigger="N % 4 == 2;M > 8 and bias", effect="NaN;raises")
     found = findings(engine, "linear", 60, M=(1, 12), N=(1, 12), K=(1, 4))

@@ -12,6 +12,7 @@ from opgauge.drafts.stored import Stored
 from opgauge.hunting import storing, wording
 from opgauge.hunting.bug import Bug
 from opgauge.hunting.duplicates import Diagnosed
+from opgauge.hunting.parameters import Choice
 from opgauge.hunting.trying import Tried
 from opgauge.package import Package
 from opgauge.results import Result
@@ -36,16 +37,24 @@ class Keeper:
         """A tiny case fits many causes by chance. Then its larger witnesses get a say."""
         (alone,) = self._judged([bug.smallest])
         if alone.worst and not alone.causes and alone.verdict == "fail" and bug.witnesses:
-            result, *larger = self._judged([bug.smallest, *bug.witnesses])
-            named = [other for other in larger if other.causes]
-            agreed = len(named) > 1 and len({other.cause_ids for other in named}) == 1
-            if not result.causes and agreed and bug.trigger:
-                details = ("The cause was named on larger cases with the same trigger.",)
-                result = replace(result, causes=named[0].causes, candidates=(), details=details)
+            result = _if_credible(self._with_witnesses(bug), bug)
             if result.causes:
                 return Diagnosed(bug, result)
         bug.witnesses = []  # they add nothing, so the package goes without them
-        return Diagnosed(bug, alone)
+        return Diagnosed(bug, _if_credible(alone, bug))
+
+    def _with_witnesses(self, bug: Bug) -> Result:
+        """The smallest case's result. It takes on a cause that they agree on, if that fits it."""
+        result, *larger = self._judged([bug.smallest, *bug.witnesses])
+        named = [other for other in larger if other.causes]
+        agreed = len(named) > 1 and len({other.cause_ids for other in named}) == 1
+        if result.causes or not (agreed and bug.trigger):
+            return result
+        (excused,) = self._judged([bug.smallest], allow=named[0].cause_ids)
+        if excused.verdict != "pass" and excused.cause_ids != named[0].cause_ids:
+            return result
+        details = ("The cause was named on larger cases with the same trigger.",)
+        return replace(result, causes=named[0].causes, candidates=(), details=details)
 
     def keep(self, diagnosed: Diagnosed) -> Diagnosed:
         """At once, so that an interrupted hunt loses nothing. Its result gets its final name."""
@@ -76,7 +85,7 @@ class Keeper:
         larger = (_stored(tried, f"{name}_larger{n}") for n, tried in enumerate(bug.witnesses, 1))
         return [own, *passing, *larger]
 
-    def _judged(self, failures: Sequence[Tried]) -> list[Result]:
+    def _judged(self, failures: Sequence[Tried], allow: Sequence[str] = ()) -> list[Result]:
         """On the outputs that the engine gave, since it may not give them again."""
         case = failures[0].case
         methods = [_stored(tried, f"case{number}") for number, tried in enumerate(failures)]
@@ -84,7 +93,20 @@ class Keeper:
         with scratch_folder() as folder:
             path = Path(folder, f"{case.domain.op}_{case['scheme']}.ptn")
             storing.write(path, case.domain.op, case["scheme"], methods)
-            return judge_package(self._engine, Package(path), outcomes, arithmetic=self._arithmetic)
+            return judge_package(
+                self._engine, Package(path), outcomes, allow=allow, arithmetic=self._arithmetic
+            )
+
+
+def _if_credible(result: Result, bug: Bug) -> Result:
+    """A kernel that is right at the same sizes on ordinary values does write its outputs."""
+    case = bug.smallest.case
+    of_data = case.value_parameters
+    of_data += [p for p in case.attributes if isinstance(p, Choice) and p.of_data]
+    is_left_out = any(c.id in ("unwritten", "tail") and "leaves" in c.text for c in result.causes)
+    if is_left_out and any(case[p.name] != p.simplest for p in of_data):
+        return replace(result, causes=())
+    return result
 
 
 def _stored(tried: Tried, name: str) -> Stored:
