@@ -92,8 +92,8 @@ def shows(cell, outcome):
     """A cell lists values to five digits, or has words for a method that gave none."""
     cell = dict(re.findall(r"(\w+): ([^;]+)", cell)).get(processor_kind(), cell)
     if isinstance(outcome, NoOutputs):
-        has_crashed = "crashed" in outcome.reason
-        return (outcome.verdict, cell) == ("error", "An abort" if has_crashed else "An exception")
+        words = ("An abort", "A crash") if "crashed" in outcome.reason else ("An exception",)
+        return outcome.verdict == "error" and cell in words
     [[y]] = outcome
     if cell.startswith("Shape"):
         return cell == f"Shape {list(y.shape)}"

@@ -15,7 +15,11 @@ AVERAGE = call(
     divisor_override=None,
 )
 
+NO_CODES = per_tensor("dequantize", np.zeros(0, np.int8), 1.0, 0, (np.float32, [0]))
+PRODUCT = call("aten.mul.Tensor", (np.float32, [0]), self=NO_CODES, other=NO_CODES)
+
 CASES = {
+    "onnxruntime/empty-mul": per_tensor("quantize", PRODUCT, 1.0, 0, (np.int8, [0])),
     "onnxruntime/output-padding": call(
         "aten.convolution.default",
         (np.float32, [1, 1, 1, 2]),

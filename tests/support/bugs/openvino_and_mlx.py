@@ -53,6 +53,12 @@ CASES = {
         bias=Fixed(float32([3])),
     ),
     "openvino/exp-overflow": EXP,
+    "openvino/empty-gather": call(
+        "aten.embedding.default",
+        (float32, [0, 1]),
+        weight=Fixed(float32([[1]])),
+        indices=np.zeros(0, np.int64),
+    ),
     "openvino/bf16-rounding": add(
         np.zeros(1, BF16), add(Fixed(np.array([1], BF16)), Fixed(np.array([0.007], BF16)))
     ),

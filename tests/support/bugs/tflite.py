@@ -67,6 +67,7 @@ CASES = {
     "litert/small-scale": per_tensor("quantize", float16([1e-4]), 1e-5, 0, (int8, [1])),
     "litert/rsqrt-of-zero": of("aten.rsqrt.default", float32([0])),
     "litert/exp-overflow": of("aten.exp.default", float32([88.5])),
+    "litert/huge-sigmoid": of("aten.sigmoid.default", float32([1e30])),
     "litert/f16-exp-floor": of("aten.exp.default", float16([-100])),
     "litert/f16-gelu": of("aten.gelu.default", float16([-1000]), approximate="tanh"),
     "tflite-micro/first-scale": call(
