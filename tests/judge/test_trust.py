@@ -84,6 +84,11 @@ def test_a_wide_allowed_bound_lets_no_zeros_pass(recorded):
     assert verdicts(results) == {"pass"}
 
 
+def test_scores_that_may_be_hundreds_off_raise_no_false_alarm():
+    """The exponential of such a range is within a factor of 1,000 of float64's largest number."""
+    assert invariants.on_generated(47007)[0] == []
+
+
 @pytest.mark.parametrize("start", range(0, 300, 100))
 def test_both_invariants_hold_on_generated_methods(start):
     outcomes = [invariants.on_generated(seed) for seed in range(start, start + 100)]

@@ -13,6 +13,7 @@ from opgauge.package import dtypes
 from opgauge.package.dtypes import Array
 
 _erfc = np.vectorize(math.erfc, [np.float64])
+_VAST = 2.0**256
 _NEGLIGIBLE = 2.0**-100  # a margin that only stands for denormals
 
 
@@ -129,6 +130,9 @@ def _over_the_margin(function: Function, x: Value) -> Value:
     if function.turn is not None:
         ends.append(function.exact(np.clip(function.turn, low, high)))
     y = enclosing(center, x.dtype, *ends)
+    # The middle of a range that nearly fills float64 would overflow in a later step.
+    if (vast := y.slack / _VAST > np.maximum(np.abs(center), 1)).any():
+        y = Value(np.where(vast, center, y.center), x.dtype, np.where(vast, np.inf, y.slack))
     # Across a pole, or the edge of the domain, any number is as right as NaN.
     free = (np.isnan(ends[0]) != np.isnan(ends[1])) | np.isinf(x.margin)
     if function.poles:
