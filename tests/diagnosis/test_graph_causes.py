@@ -163,3 +163,10 @@ def test_a_clamp_that_ends_a_step_too_low_is_not_taken_for_a_gain(recorded):
     low_clamp = edited(lambda y: np.minimum(y, np.float32(6 - 1 / 16)))
     results = judge(*recorded(["relu6"], ["int8"]), low_clamp, "quant_min_127_f32".__eq__)
     assert (verdicts(results), named(results)) == ({"fail"}, set())
+
+
+def test_a_huge_fill_in_scattered_places_is_unwritten(paths):
+    poison = np.frombuffer(b"\xef\xbe\xad\xde", np.float32)[0]
+    idle = edited(lambda y: np.where(np.arange(y.size).reshape(y.shape) // 16 % 3 == 1, poison, y))
+    results = judge(paths["tanh_float"], idle, "off_grid_f32".__eq__)
+    assert named(results) == {"unwritten"}

@@ -119,8 +119,9 @@ def narrow_output(clues: Clues) -> Iterator[Edit]:
     formats = list(_formats(clues))
     for narrow in formats:
         yield from _whole_results(narrow)
-    is_plain = clues.is_one_node and clues.is_finite
-    for narrow in (form for form in formats if form in (BF16, F16) and is_plain):
+    for narrow in (form for form in formats if form in (BF16, F16) and clues.is_finite):
+        if not np.array_equal(narrow.round(clues.wrong), clues.wrong):
+            continue
         # As a remainder loop may. In a 16-bit dtype too many outputs would look so by chance.
         yield Edit(
             f"rounds some of the results to {narrow.name}",

@@ -51,7 +51,12 @@ def _follows_the_values(center: Array, held: Array, fill: float) -> bool:
     ends = [_STRAYS, 1 - _STRAYS]
     measures = center, abs(center), abs(center - np.nan_to_num(fill))
     sides = ((np.quantile(m[lost], ends), np.quantile(m[kept], ends)) for m in measures)
-    return any(ours[1] <= theirs[0] or theirs[1] <= ours[0] for ours, theirs in sides)
+    return any(_is_below(ours, theirs) or _is_below(theirs, ours) for ours, theirs in sides)
+
+
+def _is_below(lower: Array, upper: Array) -> bool:
+    """Of two ranges. Distances from a huge fill are all the same number, and tell nothing."""
+    return bool(lower[1] <= upper[0] and lower[0] < upper[1])
 
 
 def _filled(fills: list[float], y: Value, site: Site) -> Value:
