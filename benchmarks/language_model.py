@@ -21,7 +21,14 @@ from opgauge.package import Package
 from opgauge.report.text import table
 from opgauge.verdicts import judge_package
 from tests.support.kernels.language_model import Array, Kernel
-from tests.support.kernels.language_model_tables import FAULTS, HONEST, OPS, SCHEMES, Planted
+from tests.support.kernels.language_model_tables import (
+    FAULTS,
+    HONEST,
+    LITERALLY_TRUE,
+    OPS,
+    SCHEMES,
+    Planted,
+)
 
 DTYPES = ("f32", "f16", "bf16")
 FIRST_FRESH_SEED = 1000
@@ -56,7 +63,9 @@ def score(package: Package, outputs: dict[str, list[list[Array]]]) -> tuple[Coun
 
 
 def _equal(ours: dict[str, list[list[Array]]], theirs: dict[str, list[list[Array]]]) -> bool:
-    return all(np.array_equal(ours[name], theirs[name]) for name in ours)
+    """Call by call, since those of a dynamic case differ in shape."""
+    calls = (pair for name in ours for pair in zip(ours[name], theirs[name], strict=True))
+    return all(np.array_equal(*pair) for pair in calls)
 
 
 def report_faults(folder: Path, names: Sequence[str], quick: bool) -> bool:
@@ -70,7 +79,7 @@ def report_faults(folder: Path, names: Sequence[str], quick: bool) -> bool:
                 counts.update(more)
                 named |= causes
         totals.update(counts)
-        wrong += [name] * (named != set(fault.causes.split()))
+        wrong += [name] * (named - {LITERALLY_TRUE.get(name)} != set(fault.causes.split()))
         caught = [counts[key] for key in ("trials", "bound", "ratio")]
         explained = f"{counts['explained']}/{counts['failed']}"
         rows.append([name, " ".join(sorted(named)) or "-", *caught, explained])

@@ -245,3 +245,12 @@ FAULTS = {
 
 def engine(name: str) -> Kernel:
     return (HONEST | FAULTS)[name].kernel
+
+
+# Causes that describe some cases to the last bit, though the kernel was planted without them.
+LITERALLY_TRUE = {
+    "norm-truncates": "narrow-output",  # where bf16 is not the op's own dtype
+    "fast-exp": "inexact-function",
+    "sum-plus-one": "gain",  # where all rows have about the same sum
+    "row-times-3": "misplaced",  # where every row of the table is read
+}
