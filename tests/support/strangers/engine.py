@@ -103,7 +103,8 @@ class Stranger:
 
 def _of_nothing(method, node, arguments):
     """With an empty operand, a result is empty too, or else a sum of no terms."""
-    zeros = tuple(np.zeros(method.graph.specs[name].shape, np.float32) for name in node.defines())
+    specs = (method.graph.specs[name] for name in node.defines())
+    zeros = tuple(np.zeros(s.shape, np.float32 if is_float(s.dtype) else s.dtype) for s in specs)
     has_bias = node.op == "aten.linear.default" and arguments[2] is not None
     return (zeros[0] + arguments[2],) if has_bias else zeros
 
