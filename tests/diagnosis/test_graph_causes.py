@@ -170,3 +170,9 @@ def test_a_huge_fill_in_scattered_places_is_unwritten(paths):
     idle = edited(lambda y: np.where(np.arange(y.size).reshape(y.shape) // 16 % 3 == 1, poison, y))
     results = judge(paths["tanh_float"], idle, "off_grid_f32".__eq__)
     assert named(results) == {"unwritten"}
+
+
+def test_columns_of_a_huge_fill_are_not_taken_for_a_bias(recorded):
+    idle = edited(lambda y: np.where(np.arange(y.shape[-1]) // 16 % 3 == 1, np.float32(-6e18), y))
+    results = judge(*recorded(["linear"], ["float"]), idle, "outlier_channel_f32".__eq__)
+    assert named(results) == {"unwritten"}

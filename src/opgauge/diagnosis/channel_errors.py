@@ -27,6 +27,8 @@ def may_be_constant(clues: Clues) -> bool:
 def are_constant(clues: Clues) -> bool:
     if (sides := _errors_and_results(clues)) is None:
         return False
+    if len(np.unique(clues.wrong)) == 1:  # such channels hold a fill, and no sum at all
+        return False
     errors, results = sides
     shifts, sway = errors.mean(0), errors.std(0).max()
     # A rounded bias, or one offset for all, has a cause of its own.
