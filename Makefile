@@ -54,11 +54,11 @@ capture: install build/transformers
 	PYTHONPATH=build/transformers $(BIN)/opgauge run --dtypes f32 --engine onnxruntime \
 		--from examples/capture/models.py:minilm --from examples/capture/models.py:resnet
 
-# FUZZ takes its options, as in: make fuzz FUZZ='--targets outputs --seconds 10'
 audit: install build/transformers
 	$(INSTALL) --no-deps --target build/polygraphy polygraphy
 	PYTHONPATH=build/transformers:build/polygraphy $(BIN)/python -m benchmarks.audit
 
+# FUZZ takes its options, as in: make fuzz FUZZ='--targets outputs --seconds 10'
 fuzz: install
 	$(INSTALL) --group fuzz
 	$(BIN)/python -m fuzz $(FUZZ)

@@ -50,7 +50,8 @@ def released(commit: str, folder: Path) -> dict[str, str]:
     archive = subprocess.run(["git", "archive", commit, "src"], check=True, capture_output=True)
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
-    compileall.compile_dir(folder / "src", quiet=1)
+    for source in (folder / "src", Path(opgauge.__file__).parent):  # both start from bytecode
+        compileall.compile_dir(source, quiet=1)
     return {**os.environ, "PYTHONPATH": str(folder / "src")}
 
 
