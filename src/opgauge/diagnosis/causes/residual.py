@@ -70,7 +70,7 @@ def _results(clues: Clues) -> Iterator[tuple[str, tuple[str, ...], Site]]:
 
 def _is_one_code_off_by_one(clues: Clues) -> bool:
     """A slight gain moves only the largest code, but so does a clamp that ends a step too low."""
-    right_values = set()
+    right_values: set[float] = set()
     for part in clues.whole.comparisons:
         grid, wrong = part.expected.grid, part.excess > 1
         if grid is None or (np.abs(part.difference) > 1.5 * grid.scale).any():
