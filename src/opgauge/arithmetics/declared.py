@@ -13,6 +13,7 @@ from typing import Any
 from opgauge.arithmetics import edits, facts, places
 from opgauge.arithmetics.facts import Facts
 from opgauge.arithmetics.model import Arithmetic, Rule, has_alternatives, statements_of
+from opgauge.numerics.casts import has_denormals
 from opgauge.numerics.formats import FORMATS
 from opgauge.numerics.value import Value
 from opgauge.package import Method
@@ -131,8 +132,7 @@ def _with_denormal_inputs(m: Maths, stated: dict[str, Any]) -> dict[str, Any]:
 def _has_denormals(value: object) -> bool:
     if not isinstance(value, Value) or value.dtype not in FORMATS:
         return False
-    sizes = abs(value.center)
-    return bool(((sizes > 0) & (sizes < FORMATS[value.dtype].smallest_normal)).any())
+    return has_denormals(value.center, FORMATS[value.dtype])
 
 
 def _predicts(rule: Rule) -> bool:

@@ -34,6 +34,11 @@ def loosely(x: Value, to: Format) -> Value:
     return x.widened(to.roundoff * size + np.minimum(among_denormals, size))
 
 
+def has_denormals(numbers: Array, form: Format) -> bool:
+    sizes = np.abs(numbers)
+    return bool(((sizes > 0) & (sizes < form.smallest_normal)).any())
+
+
 def without_denormals(numbers: Array, form: Format) -> Array:
     """The zero keeps the sign, as in hardware, which a division by it shows."""
     return np.where(np.abs(numbers) < form.smallest_normal, np.copysign(0.0, numbers), numbers)

@@ -11,7 +11,7 @@ from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import as_stored, is_16_bit, saturated, times
 from opgauge.diagnosis.misreadings import floats
 from opgauge.diagnosis.misreadings.making import for_formats
-from opgauge.numerics.casts import without_denormals
+from opgauge.numerics.casts import has_denormals, without_denormals
 from opgauge.numerics.formats import F32, FORMATS
 from opgauge.numerics.selection import corners
 from opgauge.numerics.value import Value, enclosing
@@ -154,9 +154,6 @@ def flushes_denormals(clues: Clues) -> Iterator[Edit]:
 
 
 def _has_denormals(site: Site) -> bool:
-    if site.kind is not Kind.SCALES and not site.holds_floats:
-        return False
-    is_scales = site.kind is Kind.SCALES
-    sizes = np.abs(site.value if is_scales else site.value.center)
-    least = (site.scope.format if is_scales else FORMATS[site.value.dtype]).smallest_normal
-    return bool(((sizes < least) & (sizes > 0)).any())
+    if site.kind is Kind.SCALES:
+        return has_denormals(site.value, site.scope.format)
+    return site.holds_floats and has_denormals(site.value.center, FORMATS[site.value.dtype])
