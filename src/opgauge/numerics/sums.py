@@ -123,6 +123,13 @@ def at_least_zero(x: Value) -> Value:
     return along_rows(lambda a: np.maximum(a, 0), x)
 
 
+def interpolated(y: Value, around: Array, axes: int) -> Value:
+    """An image that was resized along several axes, if a kernel may take those in any order, and
+    each as `a + share * (b - a)`. Those three roundings follow the sizes of the pixels `around`
+    a result, however small their shares are."""
+    return y.widened(3 * axes * y.unit * around)
+
+
 def blend(first: Value, second: Value, share: Value, narrow_roundoff: float) -> Value:
     """(1 - share) first + share second. No arrangement of it takes more than four roundings."""
     if first.rough:

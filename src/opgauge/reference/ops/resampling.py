@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from opgauge.numerics import sums
 from opgauge.numerics.movement import move
 from opgauge.numerics.selection import INDEX, clamp, less, maximum, where
 from opgauge.numerics.value import Value
@@ -47,6 +48,7 @@ def _resize(
 ) -> Value:
     rank = x.ndim - 2
     factors = scale_factors or [scales_d, scales_h, scales or scales_w][-rank:]
+    around = np.abs(x.center)  # the sizes of the pixels that each result is made of, added up
     for axis, factor in enumerate(factors, -rank):
         size = x.shape[axis]
         count = output_size[axis] if output_size else int(size * (factor or 1))
@@ -59,16 +61,19 @@ def _resize(
             continue
         places_of = m.tensor(np.arange(count), F32)
         if align_corners:
-            coordinates = places_of * ((size - 1) / max(count - 1, 1))
+            coordinates = places_of * (size - 1) / max(count - 1, 1)
+        elif factor and (count != size or mode != "linear"):
+            coordinates = (places_of + 0.5) / factor - 0.5
         else:
-            step = 1.0 if count == size and mode == "linear" else step
-            coordinates = (places_of + 0.5) * step - 0.5
+            coordinates = (places_of + 0.5) * size / count - 0.5
         pixels, weights = _taps(m, coordinates, mode == "cubic")
-        rows = Rows(x, [axis])
-        nearby = rows.value[..., pixels[0].astype(np.intp).clip(0, size - 1)]
+        rows, sources = Rows(x, [axis]), pixels[0].astype(np.intp).clip(0, size - 1)
+        nearby = rows.value[..., sources]
         y = m.sum(nearby * m.loosely_rounded_steps(weights, 1, weights.center != 0))[..., 0]
         x = rows.resized(y)
-    return x
+        used = np.moveaxis(around, axis, -1)[..., sources] * (weights.center[0] != 0)
+        around = np.moveaxis(used.sum(-1), -1, axis)
+    return x if mode.startswith("nearest") else sums.interpolated(x, around, rank)
 
 
 for _mode, _ops in {
