@@ -36,6 +36,9 @@ def assert_correct(
     device or NumPy arrays, alone or in tuples, lists and dicts; other inputs are passed on as
     they are. Raises `Unsupported`, naming the op, if the function calls one that has no bound.
     `arithmetic` says how `actual` was computed: a name such as "h100", or a TOML file.
+
+    The function may work in place. It is traced at every call, so what it closes over may change.
+    No file is written.
     """
     __tracebackhide__ = True  # pytest shows the caller's line
     if not callable(function):

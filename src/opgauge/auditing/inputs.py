@@ -1,4 +1,10 @@
-"""A model's inputs: those of `--inputs`, and plausible ones for the rest."""
+"""A model's inputs: those of `--inputs`, and plausible ones for the rest.
+
+Token ids are random rows of the table that they index. Masks are ones, token types are zeros, and
+positions count from 0. Floats are normal noise, or 1 for a scalar such as a speed. A dynamic batch
+is 1 and a cache is empty, but a `.pt2` has the sizes that it was exported with. The summary says
+which inputs were made up. For a dump, none ever is.
+"""
 
 import math
 import re

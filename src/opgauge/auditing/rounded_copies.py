@@ -2,6 +2,8 @@
 
 Then nodes of several ops are off, each by no more than that explains. Among them are plain sums
 and products, which no fault of an accumulator or of a function would touch.
+ONNX Runtime does this with f16 nodes. Every 16-bit input then gets an ulp of room, and the summary
+says so.
 """
 
 from collections.abc import Mapping, Sequence

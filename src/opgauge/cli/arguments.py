@@ -182,7 +182,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         prog="opgauge",
         description="Check an inference engine's quantized ops, and name the cause of a mismatch.",
         epilog="Start with: opgauge run --engine onnxruntime --ops linear. "
-        "Exit status: 0 nothing failed, 1 something failed, 2 bad usage or input.",
+        "Exit status: 0 nothing failed, 1 something failed, 2 bad usage or input, "
+        "130 interrupted.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")

@@ -1,4 +1,8 @@
-"""The options that only `opgauge hunt` has."""
+"""The options that only `opgauge hunt` has.
+
+Of those that it shares with `check`, `--shard K/N` takes every Nth pair of op and scheme, and
+`--strict` also fails an op of which the engine ran nothing.
+"""
 
 import re
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,8 @@
-"""The returned files in a folder, whether they lie there, in a `.npz` file, or as text in a log."""
+"""The returned files in a folder, whether they lie there, in a `.npz` file, or as text in a log.
+
+An output may come back as `.npy` (format 1.0 to 3.0), as `.npz` with one array or as raw `.bin`,
+whichever format was exported. For bf16, a `.npy` file may have any two-byte integer or void dtype.
+"""
 
 import os
 import re

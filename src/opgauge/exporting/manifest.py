@@ -1,4 +1,9 @@
-"""The manifest of an export: the methods, and every call to make. See docs/devices.md."""
+"""The manifest of an export: the methods, and every call to make. See docs/devices.md.
+
+A hostile export has `"hostile": true` at the root, which is how the flag reaches a device. In C, a
+tensor has its `array` in place of a `file`, and an f16 array holds bits, as a bf16 one does. Names
+from a package are escaped in file names, so a program must take those from the manifest.
+"""
 
 import contextlib
 import json

@@ -2,6 +2,8 @@
 
 A bug's reach is never exact. In bf16 a small fault shows only now and then, and among tiny values
 a slight error looks gross. Such failures get shrunk too, and must not be reported twice.
+Two triggers become one, with an `or`, if they share a condition and a cause, or end in the same
+exception.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,11 @@
-"""From a bug to its result: naming the cause, and saving the package that shows it."""
+"""From a bug to its result: naming the cause, and saving the package that shows it.
+
+A finding goes into `<op>_<scheme>.ptn`, with the reference's results for `golden` and `precise`:
+
+    m1_n17_k32_f16           the smallest case
+    m1_n17_k32_passes_f16    the nearest case that passed
+    m1_n17_k32_larger1_f16   further failures, if the smallest is too small to name the cause on
+"""
 
 import itertools
 from collections.abc import Callable, Sequence

@@ -1,7 +1,7 @@
 """A `.gguf` file has weights and no graph, so each matrix becomes a node of its own.
 
 A table of embeddings is looked up, and any other matrix is a linear layer. The bytes go to the
-engine as they are stored.
+engine as they are stored. A linear gets 9 made-up rows; for others, give the input `rows_of_<K>`.
 """
 
 from collections.abc import Sequence

@@ -1,5 +1,19 @@
 """The markers. `opgauge` makes a test for each method, and `opgauge_hunt` one for each op.
 
+`opgauge(*paths, ...)` takes packages or folders of them, or else what to record: `ops`, `schemes`,
+`dtypes`, `cases`, `suite` and `sources`. With neither, it records the whole catalog. Recording
+happens while pytest collects, into the cache of `opgauge run`, and only the first time.
+
+- `engine` is one name as for `--engine`, or a class or a factory at the top level of a module. It
+  runs in a process of its own, which imports it again. For a second engine, write a second test.
+- `command` is a string or a list of words. Its program is found from the test's folder, but it runs
+  in pytest's working folder.
+- `strict=True` fails what would be xfailed or skipped, unless `expect` knows it.
+- A package with no selected test is not run. Under xdist, one worker judges each package and the
+  others share its results; with `--dist loadgroup`, none waits for another.
+
+`opgauge_hunt(...)` saves its findings in pytest's temporary folder, unless it is given `out`.
+
 pytest loads this in every project of the environment, so the work is imported only on use.
 """
 

@@ -44,6 +44,7 @@ def write_expect(report: Report, path: str | os.PathLike[str]) -> None:
     run did not check. A method that it lists by name is dropped once the entry is untrue of it.
     Methods that were left out of a run that was cut short count as not checked.
     A failure gets a ceiling on its size, and one that has outgrown its ceiling gets a new one.
+    Ceilings are never lowered, nor added to an entry that has none: delete it to have it anew.
     """
     target = Path(path)
     report = replace(report, results=tuple(r for r in report.results if not r.left_out))

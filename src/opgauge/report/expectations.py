@@ -1,4 +1,9 @@
-"""Known verdicts: reading an expectation file, and marking the results it speaks of."""
+"""Known verdicts: reading an expectation file, and marking the results it speaks of.
+
+A result is known, even under `--strict`, if an entry has its verdict and all its causes and it is
+within the entry's ceiling. Otherwise it counts as if there were no entry. A key that is left out
+matches anything, and an entry that names no method of the run gets a note.
+"""
 
 import fnmatch
 import os

@@ -1,7 +1,12 @@
 """A report as one HTML file that needs no network. `page/` holds its markup, styles and scripts.
 
 Nothing from a package or an engine becomes markup: it travels as JSON, and the scripts set it as
-text. The page's content security policy admits only those scripts.
+text. The page's content security policy admits only those scripts, and forbids every request.
+The page stores nothing but the choice of theme.
+
+Its address holds the filters and the open method, so the part from `#` on also works after the
+address of a colleague's copy. The arrows, Home and End move in the list of methods and in a heat
+map, where N goes to the next cell outside the bound. In the search box, `*` stands for anything.
 """
 
 import base64

@@ -24,6 +24,8 @@ def merge(
 
     `expect` replaces the expectations that the runs were given. With a `baseline`, each result
     says what it was `before`, and only one that is worse, far larger or of another kind can fail.
+    Two results for one engine and method must agree. The report does not pass if a shard is
+    missing, or was cut from another selection.
     """
     listed = [sources] if isinstance(sources, Report | str | os.PathLike) else list(sources)
     if not listed:

@@ -1,4 +1,9 @@
-"""Verdicts as plain data, which the judge fills and the reports read."""
+"""Verdicts as plain data, which the judge fills and the reports read.
+
+The JSON report is a `Report`, field for field, with two more at its root: `version`, and
+`unsupported`, which has each `engine` and `reason` for methods that were not run, with its count of
+`methods`. A package that `run` could not record is one `error` with the method `*`.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -86,6 +91,8 @@ class Profile:
     shape: tuple[int, ...]
     calls: int
     peak: float  # the largest error, in allowances
+    # Level 0 is exact, and level n reaches 10^((n - 6) / 2) allowances, so 6 is the last inside the
+    # bound. Level 19 is all that lies beyond level 18, and 20 is not finite.
     histogram: tuple[int, ...]  # how many elements are at each level
     heat_map: tuple[str, ...]  # for each row of cells, their highest levels as digits of base 36
     cell: tuple[int, int]  # how many rows and columns of the output one cell covers
@@ -104,7 +111,12 @@ class Expected:
 
 @dataclass(frozen=True)
 class Before:
-    """A method's verdict in the baseline, if it was there, and what has changed, if anything."""
+    """A method's verdict in the baseline, if it was there, and what has changed, if anything.
+
+    `better` and `worse` follow the order pass, differs, inconclusive, unsupported, fail or error.
+    `other` is another cause or node, `error` for `fail` or the reverse, or `inconclusive` after
+    `fail`. Only a method that is unchanged or `better` is excused.
+    """
 
     verdict: Verdict | None
     causes: tuple[str, ...]
@@ -155,6 +167,7 @@ class Result:
     fallback: str | None = None  # why the ratio rule stood in for the bound rule
     outside: int = 0  # how many output elements are outside the bound of the recorded arithmetic
     # The smallest RMS error, as a share of the outputs' own RMS, that would not have passed.
+    # It is infinite if no error would have been caught, and None if nothing was judged.
     resolution: float | None = None
     inputs: tuple[str, ...] = ()  # their dtypes and shapes, such as "f32[1, 2048]"
     sizes: dict[str, int] = field(default_factory=dict, hash=False)  # of a product: M, N and K
@@ -165,6 +178,7 @@ class Result:
     saved: str | None = None
     # Of an audit: the model's nodes that it speaks of, their op, and the place of the node among
     # all, from 1. `effect` is the share by which its finding changes the model's outputs.
+    # `package` is then the model's stem, and `method` the node's name, or "first + second".
     nodes: tuple[str, ...] = ()
     op: str | None = None
     place: int | None = None

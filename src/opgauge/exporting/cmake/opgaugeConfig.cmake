@@ -1,7 +1,14 @@
 # find_package(opgauge CONFIG) gives the target opgauge::headers, and the functions
 # opgauge_add_packages and opgauge_add_test. See docs/testing.md.
 #
-# Nothing here runs opgauge or Python while a project is configured or built.
+# Nothing here runs opgauge or Python while a project is configured or built. So for a machine
+# without Python, copy the folders `opgauge path cmake` and `opgauge path include` side by side into
+# your tree, and give the first to find_package after PATHS. A version, as in
+# find_package(opgauge 0.1 CONFIG), asks for that one or a later one.
+#
+# The opgauge command is looked for beside this file and then on PATH; OPGAUGE_EXECUTABLE chooses
+# another. Both functions run it in the current source folder, so relative paths start there. Their
+# tests have the label opgauge, so `ctest -LE opgauge` leaves them out.
 
 if(CMAKE_VERSION VERSION_LESS 3.16)
   set(opgauge_FOUND FALSE)
@@ -67,6 +74,11 @@ endmacro()
 
 # opgauge_add_packages(<target> [OPS ...] [SCHEMES ...] [DTYPES ...] [CASES ...] [FROM ...] [SUITE]
 #                      [OPTIONS ...])
+#
+# Adds a target, not part of ALL, that records into opgauge/<target> in the current build folder. It
+# is also a ctest fixture, which runs before the tests that use the packages and does nothing if
+# they are up to date. The keywords are the options of `opgauge record`, and the default is
+# everything. OPTIONS passes any others, such as --jobs 2.
 function(opgauge_add_packages target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "SUITE" "" "OPS;SCHEMES;DTYPES;CASES;FROM;OPTIONS")
   _opgauge_begin(opgauge_add_packages OPS SCHEMES DTYPES CASES FROM)
@@ -93,6 +105,10 @@ endfunction()
 # opgauge_add_test(<name> PACKAGES <target or path>... COMMAND <target or program> [<argument>...]
 #                  [METHODS ...] [ARITHMETIC <name or file>] [ALLOW ...] [EXPECT <file>]
 #                  [TIMEOUT <s>] [STRICT] [HOSTILE] [OPTIONS ...])
+#
+# Adds a test that runs `opgauge check --command`. PACKAGES are targets of opgauge_add_packages, or
+# paths of packages and of folders of them. The other keywords are the options of `opgauge check`,
+# and OPTIONS passes any others, such as --html report.html.
 function(opgauge_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg
     "STRICT;HOSTILE" "ARITHMETIC;EXPECT;TIMEOUT" "PACKAGES;COMMAND;METHODS;ALLOW;OPTIONS")

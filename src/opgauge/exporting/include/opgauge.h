@@ -2,6 +2,7 @@
  *
  * C99 or C++. This header needs no file system, heap or stdio: it runs the C arrays of
  * `opgauge export --format c`, and prints the outputs as text. For files, see opgauge_files.h.
+ * RAM is needed only for one call's outputs. You may copy these headers into your tree.
  */
 #ifndef OPGAUGE_H
 #define OPGAUGE_H
@@ -95,9 +96,18 @@ typedef struct {
   const og_call *calls;
 } og_package;
 
-extern const og_package opgauge_package; /* defined by an export's package.c */
+/* An export's package.c defines it. To link several, compile each with -Dopgauge_package=NAME. */
+extern const og_package opgauge_package;
 
 /* ---- Your kernel: it fills the outputs of one call, and returns one of these three. ---- */
+
+/* The outputs come shaped, and zeroed unless the run is hostile. They and the inputs are valid
+ * during the call, and constants until another method is called. Inputs are not the kernel's to
+ * change, unless the method keeps state. og_decline gives the verdict `unsupported` and og_fail
+ * gives `error`; the reason must outlive the call.
+ *
+ * Under --hostile each call is made several times, so at number 0 free what an earlier one has
+ * prepared. The kernel may decline any attempt but the first. */
 
 typedef struct { const char *verdict, *reason; } og_status;
 typedef og_status og_kernel(const og_call *call);

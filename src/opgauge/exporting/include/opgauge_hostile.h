@@ -11,6 +11,11 @@
  * why a tensor has three copies, each between canaries:
  *
  *     guard | aligned ..... ..... misaligned ..... ..... at_end | guard
+ *
+ * A misaligned buffer starts one element after a 64-byte line. The canaries, the inputs and the
+ * constants are checked after each attempt. Results may differ between attempts, as when a sum
+ * follows the alignment, and the one farthest from the reference is judged. A method that keeps
+ * state gets only the last attempt. On a bare board, each tensor takes 1.4 kB beside its copies.
  */
 #ifndef OPGAUGE_HOSTILE_H
 #define OPGAUGE_HOSTILE_H
