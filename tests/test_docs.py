@@ -23,8 +23,8 @@ def examples(place):
 
 
 def test_the_python_examples_run(tmp_path, cli):
-    places = "checking.md", "devices.md#outputs-in-safetensors", "format.md"
-    for source in (source for place in places for source in examples(place)):
+    saving = (ROOT / "examples/python_program/save_outputs.py").read_text()
+    for source in [*examples("checking.md"), saving, *examples("format.md")]:
         subprocess.run([sys.executable, "-c", source], cwd=tmp_path, check=True)
     assert (
         "Passed: 1 pass, 2 unsupported" in cli("check", "packages", "--outputs", "outputs").stdout

@@ -67,7 +67,7 @@ def test_the_script_for_a_board_brings_back_outputs_and_the_status(tmp_path, rec
     scripts = {
         tools / "ssh": f'shift; cd "{board}" && exec sh -c "$*"',
         tools / "scp": f'exec cp -r $(echo "$2" "$3" | sed "s|board:|{board}/|")',
-        tools / "on_board.sh": snippets("devices.md", "bash")[0],
+        tools / "on_board.sh": (EXAMPLE / "on_board.sh").read_text(),
         board / "engine": './real "$@"; echo "bus error" >&2; rm out/*_f16.*.bin; exit 7',
     }
     for path, text in scripts.items():
@@ -82,9 +82,8 @@ def test_the_script_for_a_board_brings_back_outputs_and_the_status(tmp_path, rec
     assert re.fullmatch("the program exited with status 7.*bus error", lost.message, re.DOTALL)
 
 
-def test_the_python_program_passes_what_it_accepts(tmp_path, recorded):
-    (tmp_path / "engine.py").write_text(snippets("devices.md", "python")[0])
-    command = [sys.executable, tmp_path / "engine.py", "{inputs}", "{outputs}"]
+def test_the_python_program_passes_what_it_accepts(recorded):
+    command = [sys.executable, ROOT / "examples/python_program/engine.py", "{inputs}", "{outputs}"]
     methods = ["small_f*", "leading_batch_no_bias_f32"]
     report = opgauge.check(recorded(["linear"], ["float"]), command=command, methods=methods)
     assert sorted(result.verdict for result in report.results) == ["pass", "pass", "unsupported"]

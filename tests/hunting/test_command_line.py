@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -27,7 +28,7 @@ SMALL["shape"] = {"M": (1, 2), "N": (1, 6), "K": (1, 2)}
 def example(tmp_path_factory):
     """The manual's hunt, in a process where torch and wgpu can't be imported."""
     folder, page = tmp_path_factory.mktemp("hunt"), text_of("hunting.md")
-    (folder / "my_kernel.py").write_text(snippets("hunting.md", "python")[0])
+    shutil.copy(ROOT / "examples/hunt_python/my_kernel.py", folder)
     for heavy in ("torch", "torchao", "wgpu"):
         (folder / f"{heavy}.py").write_text("raise SystemExit('a hunt must not import this')")
     command, shown = re.search(r"```text\n\$ (.*?)\n(.*?)```", page, re.S).groups()
