@@ -39,6 +39,13 @@ def capture(
     reached the layer; None keeps all. Calls of another shape, as in decoding, get another case.
 
     The cases share the model's weights until they are recorded. The model is left as it was.
+
+    A layer that is called again gets a sample for each of its first eight calls of one shape. Each
+    of three more shapes gets a case named like `h.0.mlp.c_fc.1x1x768`. Name a class in `types` to
+    take a whole block; `max_tokens` does not cut the inputs of a class of your own.
+
+    `record`, `run` and `check` print what each scheme costs each layer, in the widest dtype or with
+    `--verbose` in each. `opgauge.layer_costs(paths)` returns those figures.
     """
     import torch
 

@@ -1,4 +1,10 @@
-"""What the cases of the `quantized_decomposed` ops are built from."""
+"""What the cases of the `quantized_decomposed` ops are built from.
+
+A case's name ends in its integer dtype and, per token, in `s32` or `s64` for the dtype of its
+scales, as in `ties_odd_zp_int8_s64`. Per-token scales and zero points are inputs, shaped [..., 1].
+
+`precise` is the op's formula in float64, with true division and ties to even.
+"""
 
 import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""The cases and probes that `rms_norm` and `layer_norm` share."""
+"""The cases and probes that `rms_norm` and `layer_norm` share.
+
+`small_rows*` and `flat_rows` expose the cause `epsilon`, `narrow` exposes `variance`, `offset_rows`
+`norm-formula`, and `large_rows` `f16-overflow`. `square` and `two_axes` expose `layout`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

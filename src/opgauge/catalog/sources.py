@@ -1,4 +1,9 @@
-"""A user's own ops, schemes and cases: from a file, an installed package or the objects."""
+"""A user's own ops, schemes and cases: from a file, an installed package or the objects.
+
+A source is FILE.py:NAME or MODULE:NAME. An installed package gives the same values as entry points
+in the groups `opgauge.ops` and `opgauge.schemes`, such as `swiglu = "my_package.checks:SWIGLU"`.
+There a list of cases is named after its entry point.
+"""
 
 import re
 import sys

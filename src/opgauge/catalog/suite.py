@@ -1,4 +1,13 @@
-"""The models of ExecuTorch's backend test suite, as cases. Listing its modules needs no torch."""
+"""The models of ExecuTorch's backend test suite, as cases. Listing its modules needs no torch.
+
+Each operator module becomes an op, with the cases `suite_<test>_<n>`. One that is named like an op
+of the catalog adds to that op. `avgpool2d`, `maxpool2d` and `convtranspose2d` are spelled otherwise
+than the catalog's, and so are ops of their own.
+
+A model is recorded in every dtype that eager PyTorch runs it in. Some don't run at all, and some
+tests skip themselves. Those are listed with their reasons in `Recording.skipped` and in the
+package's `opgauge.json`.
+"""
 
 import importlib
 import inspect

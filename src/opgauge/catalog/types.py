@@ -41,6 +41,15 @@ class Example:
 class Case:
     """A model and its inputs. Only the catalog's own declare `weight_widths` and `layers`, so
     that they can be selected without torch; those of any other are found by running it.
+
+    `Case.of(name, model, first, second)` has two samples, which must be of one shape unless
+    `dynamic=True`. `dtypes=("f32",)` and `schemes=("8da4w_*",)` keep it to some dtypes or schemes,
+    and `non_finite=True` allows infinities and NaN in `golden`, which are otherwise refused.
+
+    To make other data for each dtype, write `Case(name, build)`, where `build(rng, dtype)` returns
+    an `Example(model, samples)`. For a model that can't run in float64, give that a function as
+    `precise`. The global generators of torch and NumPy are seeded while your code runs, so random
+    weights repeat.
     """
 
     name: str
@@ -80,6 +89,8 @@ class ForeignCase(Case):
 
 @dataclass(frozen=True)
 class Op:
+    """Cases under one name. An op that is named like one of the catalog adds to its packages."""
+
     name: str
     cases: Callable[[], Iterable[Case]]
     dtypes: tuple[str, ...] = tuple(METHOD_DTYPES)
@@ -100,7 +111,12 @@ class QuantizedWeight:
 
 @dataclass(frozen=True)
 class Scheme:
-    """A way to quantize a model. This base class leaves it as it is."""
+    """A way to quantize a model. This base class leaves it as it is.
+
+    `quantize` gives the model for `golden`, and may calibrate on its samples. `decode` gives the
+    model for `precise`, so a scheme that quantizes activations must override it. A case that
+    `quantize` leaves unchanged is skipped, so that no package of floats bears a scheme's name.
+    """
 
     name: str
     description: str = ""

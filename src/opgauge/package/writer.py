@@ -1,4 +1,8 @@
-"""Writing a `.ptn` file."""
+"""Writing a `.ptn` file.
+
+All tensor data starts at a file offset divisible by 64, widest elements first, as ExecuTorch's
+sample readers require. Writing needs room for the package twice in its folder.
+"""
 
 import contextlib
 import itertools

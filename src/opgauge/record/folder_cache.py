@@ -1,6 +1,10 @@
 """What is known of a folder of packages, so that finding it up to date reads no tensor data.
 
 It is kept in the cache folder, and losing it only costs time.
+
+A package that has been touched or copied is compared with its checksums, and recorded again if it
+is damaged. Damage that leaves no trace in the file's times is caught by `check`, which always
+compares checksums, and is mended by `--force`.
 """
 
 import contextlib

@@ -1,4 +1,13 @@
-"""Recording every selected op under every selected scheme."""
+"""Recording every selected op under every selected scheme.
+
+Each package is recorded in a process of its own, so a crash costs one package. By default as many
+run at once as the CPUs and the free memory allow, container limits included. Several commands may
+record into one folder, and each deletes what a killed one left there.
+
+A package is up to date if its `opgauge.json` matches the selection, the library versions and a hash
+of the recording code. For a user's source, the hash takes in its file, the modules it imports that
+are not installed, and its cases' weights and inputs, so finding that out runs the file.
+"""
 
 import os
 from collections.abc import Callable, Mapping, Sequence

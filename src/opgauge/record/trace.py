@@ -2,6 +2,10 @@
 
 `torch.export` finds the same nodes for a model of fixed shapes, but takes ten times as long as
 running it. The graph is functional: a tensor that is changed in place gets a new name.
+
+A call that comes down to one core ATen op is stored as that op, as ExecuTorch's `to_native` would:
+`conv2d` as `convolution`. Any other call stays whole, where `to_native` would split it: `silu`,
+`stack`, `lstm`.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

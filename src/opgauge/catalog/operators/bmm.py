@@ -1,4 +1,7 @@
-"""`bmm`: a matrix product for each entry of a batch. Both operands are inputs, as in attention."""
+"""`bmm`: a matrix product for each entry of a batch. Both operands are inputs, as in attention.
+
+The plain shapes expose tails, a transposed operand and a wrong batch stride.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias

@@ -1,4 +1,9 @@
-"""`aten.embedding`, on float and on quantized tables."""
+"""`aten.embedding`, on float and on quantized tables.
+
+`many_rows`, `rows_past_16_bits`, `padding_idx` and `int32_indices` expose the cause
+`embedding-index`. `int4_codes` and `int8_codes` expose faults of unpacking and of indexing scales,
+and `tiny_rows` a floor under the scales or scales kept in f16.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

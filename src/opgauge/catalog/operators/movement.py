@@ -1,4 +1,8 @@
-"""`pad`, `split`, `repeat_interleave` and `index_put`, which only move their elements."""
+"""`pad`, `split`, `repeat_interleave` and `index_put`, which only move their elements.
+
+A cache goes in as an input and comes out as a result, where ExecuTorch's own packages keep theirs
+in a buffer.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""`quantize_per_tensor` and `quantize_per_token`."""
+"""`quantize_per_tensor` and `quantize_per_token`.
+
+torch leaves NaN, and casts past the range of int32, undefined. So no case holds NaN, and int32
+cases hold no infinities.
+"""
 
 from typing import Any
 

@@ -1,4 +1,9 @@
-"""`native.rope`, which is what ExecuTorch makes of rotary position embeddings."""
+"""`native.rope`, which is what ExecuTorch makes of rotary position embeddings.
+
+`to_native` makes that node of Hugging Face's rotary pattern, but recording it needs no ExecuTorch.
+The op defines its angles, cosines and sines as float32, so `precise` keeps them so. `golden` rounds
+the two tables to the method's dtype, and turns the pairs in that dtype.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import TypeAlias

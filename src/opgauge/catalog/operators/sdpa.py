@@ -1,4 +1,9 @@
-"""`aten.scaled_dot_product_attention`: prefill and decode, grouped heads, and each kind of mask."""
+"""`aten.scaled_dot_product_attention`: prefill and decode, grouped heads, and each kind of mask.
+
+The causal and masked cases and `read_back` expose the cause `attention-mask`, and `empty_rows` also
+`masked-row`. `given_scale` and `cross` expose `attention-scale`, the grouped cases `head-mapping`,
+`shifted_scores` and `sliding_window` `softmax-max`, and `large_products` `f16-overflow`.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

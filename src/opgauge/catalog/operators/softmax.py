@@ -1,4 +1,9 @@
-"""`aten._softmax`, which is what ExecuTorch makes of `softmax`."""
+"""`aten._softmax`, which is what ExecuTorch makes of `softmax`.
+
+`shifted_rows`, `masked` and `sorted_rows` expose the cause `softmax-max`, and the cases along other
+axes `layout`. `nearly_flat`, `vocabulary` and `wide_range` expose a narrow accumulator, narrow
+operands and an inexact exp.
+"""
 
 from collections.abc import Iterator
 from functools import partial

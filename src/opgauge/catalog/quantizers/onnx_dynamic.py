@@ -1,4 +1,7 @@
-"""ONNX's dynamic quantization: DynamicQuantizeLinear and MatMulInteger, in torchao's ops."""
+"""ONNX's dynamic quantization: DynamicQuantizeLinear and MatMulInteger, in torchao's ops.
+
+Activations are uint8 with one scale for the whole input, and weights int8 in ±127 with one scale.
+"""
 
 from __future__ import annotations
 

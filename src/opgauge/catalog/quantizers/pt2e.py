@@ -1,4 +1,8 @@
-"""What the schemes share that quantize through PT2E, into a graph with Q/DQ nodes."""
+"""What the schemes share that quantize through PT2E, into a graph with Q/DQ nodes.
+
+`golden` is the converted graph. `precise` is that graph in float64, with weights and biases decoded
+from their codes and no activation rounded.
+"""
 
 from __future__ import annotations
 

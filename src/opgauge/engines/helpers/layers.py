@@ -18,7 +18,12 @@ from opgauge.package.dtypes import Array
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """The method takes and returns floats, even where the layer itself works on codes."""
+    """The method takes and returns floats, even where the layer itself works on codes.
+
+    `input_quantization` is a `Quantization` in the static schemes, a `DynamicQuantization` in 8da4w
+    and `onnx_dynamic`, and otherwise None. The weight is an `EncodedWeight` only if `layer` was
+    given its scheme.
+    """
 
     op: str  # "linear", "convolution", "embedding", "layer_norm", ...
     weight: Array | QuantizedConstant | EncodedWeight

@@ -1,6 +1,10 @@
 """One file for each weight format, with its `FORMATS`: the layout that decodes it, and an encoder.
 
 A file here is all that a new format needs. It becomes a scheme of the catalog and of the hunt.
+
+A file is named for its format, and gives its codec's name. Where a format keeps its scales in the
+method's dtype, that name ends in `_f32`, `_f16` or `_bf16`. `gguf_q4_0.py` is the one to read
+first, and `encoding/layout.py` defines its terms.
 """
 
 from functools import cache

@@ -1,4 +1,8 @@
-"""fp8 weights times a float32 scale: one for the tensor, each row, or each tile of 128 by 128."""
+"""fp8 weights times a float32 scale: one for the tensor, each row, or each tile of 128 by 128.
+
+e4m3 is `e4m3fn`. A scale is the largest magnitude over 448, or for e5m2 over 57,344, as in torchao.
+Tiles at the edge may be partial.
+"""
 
 from functools import partial
 

@@ -1,4 +1,7 @@
-"""bitsandbytes' NF4: `T[q] absmax`, in blocks of 64. The first of a pair is the high nibble."""
+"""bitsandbytes' NF4: `T[q] absmax`, in blocks of 64. The first of a pair is the high nibble.
+
+Its scales are plain float32, as without `compress_statistics`.
+"""
 
 from opgauge.package.dtypes import Array
 from opgauge.package.encoding.fitting import in_groups, inverse, magnitude
