@@ -30,10 +30,12 @@ def causes_within_reach(path: Path) -> set[str]:
 
 def _failures(package: Package) -> Iterator[Clues]:
     """A cause looks at the errors before it proposes anything, so each method gets some."""
-    for name in (name for name in package.methods if name.endswith(("_f32", "_f16"))):
-        calls = calls_of(package, "golden", name)
-        if sum(x.size for call in calls for x in call.inputs) <= _MOST_INPUTS:
-            outputs = [[(1 - y).astype(y.dtype) for y in call.outputs] for call in calls]
-            trial = Trial(Observation.of(package, name, outputs))
-            if not (fit := trial.fit(Hypothesis())).inside:
-                yield Clues(Focus(trial, Hypothesis(), fit))
+    names = [name for name in package.methods if name.endswith(("_f32", "_f16"))]
+    calls = {name: calls_of(package, "golden", name) for name in names}
+    sizes = {name: sum(x.size for call in calls[name] for x in call.inputs) for name in names}
+    most = max(_MOST_INPUTS, min(sizes.values()))  # an op may have no small case
+    for name in (name for name in names if sizes[name] <= most):
+        outputs = [[(1 - y).astype(y.dtype) for y in call.outputs] for call in calls[name]]
+        trial = Trial(Observation.of(package, name, outputs))
+        if not (fit := trial.fit(Hypothesis())).inside:
+            yield Clues(Focus(trial, Hypothesis(), fit))

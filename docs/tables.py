@@ -24,6 +24,7 @@ _NAMES = ("adapters.md", "bound.md", "catalog.md", "causes.md", "weight-formats.
 PAGES = [Path(__file__).with_name(name) for name in _NAMES]
 _CATALOG = Path(__file__).parents[1] / "build" / "catalog"  # which the tests share
 _SOME_FORMATS = ("gguf_q5_k", "nvfp4")  # between them they have every kind of field
+_USUAL = ("narrow-operands", "tail")  # causes that nearly every op can get
 _TABLE = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -32,6 +33,10 @@ def _table(header, rows):
     return "".join(
         f"| {' | '.join(cell.replace('|', '&#124;') for cell in line)} |\n" for line in lines
     )
+
+
+def _definitions(texts):
+    return "".join(f"- `{name}`: {text}\n" for name, text in texts.items())
 
 
 def _jobs():
@@ -48,58 +53,58 @@ def _recorded(job):
 
 def _nodes():
     """Read from the recorded graphs themselves."""
-    users = {}
+    names = set()
     for job in (job for job in _jobs() if job.methods):
         package = Package(_recorded(job))
         for name in (name for name in package.methods if name.endswith("_f32")):
-            for node in package.method(name).graph.nodes:
-                users.setdefault((short_op_name(node.op), node.op, *node.args), set()).add(job.op)
-    rows = [
-        [
-            f"`{name}`",
-            f"`{op}`",
-            f"`{', '.join(args)}`",
-            ", ".join(sorted(found)) if len(found) < 6 else f"{len(found)} ops",
-        ]
-        for (name, op, *args), found in sorted(users.items())
-    ]
-    return _table(["Operation", "Node", "Arguments", "In the packages of"], rows)
+            names |= {short_op_name(node.op) for node in package.method(name).graph.nodes}
+    return f"{_listed(names)}.\n"
 
 
 def _ops():
-    jobs, rows = _jobs(), []
+    """Ops with the same dtypes and schemes share a row."""
+    jobs, rows = _jobs(), defaultdict(list)
     for name, op in sorted(ops().items()):
-        own = [job for job in jobs if job.op == name and job.methods]
-        encoded = [job.methods for job in own if job.scheme in formats_by_scheme()]
-        under = ", ".join(
-            f"`{j.scheme}` {j.methods}" for j in own if j.scheme not in formats_by_scheme()
-        )
-        under += f", each weight format {min(encoded)} to {max(encoded)}" if encoded else ""
-        rows.append([f"`{name}`", op.description, " ".join(op.dtypes), under])
-    return _table(["Op", "What it computes", "Dtypes", "Methods under each scheme"], rows)
+        own = [job.scheme for job in jobs if job.op == name and job.methods]
+        under = [f"`{scheme}`" for scheme in own if scheme not in formats_by_scheme()]
+        under += ["the weight formats"] if len(under) < len(own) else []
+        rows[" ".join(op.dtypes), ", ".join(under)].append(name)
+    return _table(["Ops", "Dtypes", "Schemes"], [[_listed(own), *key] for key, own in rows.items()])
+
+
+def _schemes():
+    plain = {n: s.description for n, s in schemes().items() if n not in formats_by_scheme()}
+    formats = _listed(formats_by_scheme())
+    return f"{_definitions(plain)}\nThe [weight formats](weight-formats.md) are {formats}.\n"
 
 
 def _causes(kind):
-    rows = [[f"`{c.id}`", c.meaning, c.fix] for c in opgauge.causes().values() if c.kind == kind]
-    return _table(["Cause", "Meaning", "Usual fix"], rows)
+    return _definitions({c.id: c.meaning for c in opgauge.causes().values() if c.kind == kind})
 
 
 def _reach():
-    """Ops with the same causes share a row."""
+    """What most ops share is said once, above the table. Ops with the same rest share a row."""
     anywhere = {cause.id for cause in opgauge.causes().values() if cause.residual}
-    in_floats, quantized = defaultdict(set), defaultdict(set)
+    reach = defaultdict(dict)  # by op, and then by scheme
     for job in _jobs():
         if job.methods and (job.scheme in _SOME_FORMATS or job.scheme not in formats_by_scheme()):
-            own = in_floats if job.scheme == "float" else quantized
-            own[job.op] |= causes_within_reach(_recorded(job)) - anywhere
+            reach[job.op][job.scheme] = causes_within_reach(_recorded(job)) - anywhere
+    said = [f"Any op, in the catalog or not, can get {_listed(anywhere)}."]
+    for cause in _USUAL:
+        lacking = [op for op, own in reach.items() if cause not in set().union(*own.values())]
+        said.append(f"All but {_listed(lacking)} can get `{cause}`.")
+    static = set.intersection(*(own["int8"] for own in reach.values() if "int8" in own)) - {*_USUAL}
+    said.append(f"Under `int8`, every op can get {_listed(static)}.")
     rows = defaultdict(list)
-    for op in sorted(in_floats):
-        rows[_listed(in_floats[op]), _listed(quantized[op] - in_floats[op])].append(op)
-    table = _table(
-        ["Ops", "Causes", "Also, in quantized schemes"],
-        [[_listed(own), *causes] for causes, own in rows.items()],
-    )
-    return f"Any op, in the catalog or not, can get {_listed(anywhere)}.\n\n{table}"
+    for op, own in sorted(reach.items()):
+        in_floats = own["float"] - {*_USUAL}
+        quantized = set().union(*own.values()) - in_floats - {*_USUAL}
+        quantized -= static if "int8" in own else set()
+        parts = [_listed(in_floats), quantized and f"quantized: {_listed(quantized)}"]
+        if further := "; ".join(filter(None, parts)):
+            rows[further].append(op)
+    table = _table(["Ops", "Further causes"], [[_listed(own), text] for text, own in rows.items()])
+    return "".join(f"- {sentence}\n" for sentence in said) + f"\n{table}"
 
 
 def _listed(names):
@@ -117,26 +122,23 @@ def _formulas():
     return count + _table(["In `reference/ops/`", "Ops"], rows)
 
 
-def _plane(form, plane):
-    fields = ", ".join(str(field.role) for field in form.fields if field.plane is plane)
-    extent = {0: "the row", 1: "a weight"}.get(plane.weights, f"{plane.weights} weights")
-    extent = {0: "the tensor", 1: extent}.get(plane.rows, f"{extent} of {plane.rows} rows")
-    return f"{fields}: {plane.size} B for {extent}"
+def _planes(form):
+    """The order of the fields within a block is left to the format's file."""
+    if len(form.planes) == 1 < len(form.fields):
+        return "one, of whole blocks"
+    return ", ".join(
+        str(field.role) for p in form.planes for field in form.fields if field.plane is p
+    )
 
 
 def _formats():
-    rows = [
-        [
-            f"`{scheme}`",
-            f"`{form.codec}`"
-            + ", `_f16`, `_bf16`, by the scales' dtype" * (len(set(own.values())) > 1),
-            "any" if form.width_step == 1 else f"{form.width_step} n",
-            "; ".join(_plane(form, plane) for plane in form.planes),
-        ]
-        for scheme, own in formats_by_scheme().items()
-        for form in [own["f32"]]
-    ]
-    return _table(["Scheme", "Codec", "K", "Planes, and their fields in order"], rows)
+    """Formats with the same planes and the same rule for K share a row."""
+    rows = defaultdict(list)
+    for scheme, by_dtype in formats_by_scheme().items():
+        form = by_dtype["f32"]
+        rows[str(form.width_step), _planes(form)].append(scheme)
+    header = ["Schemes", "K is a multiple of", "Planes"]
+    return _table(header, [[_listed(own), *key] for key, own in rows.items()])
 
 
 TABLES = {
@@ -145,12 +147,8 @@ TABLES = {
     "reach": _reach,
     "ops": _ops,
     "nodes": _nodes,
-    "schemes": lambda: _table(
-        ["Scheme", "Quantization"], [[f"`{s.name}`", s.description] for s in schemes().values()]
-    ),
-    "engines": lambda: _table(
-        ["Engine", "What runs"], [[f"`{name}`", text] for name, text in engines().items()]
-    ),
+    "schemes": _schemes,
+    "engines": lambda: _definitions(engines()),
     "conventions": lambda: _causes("convention"),
     "faults": lambda: _causes("fault"),
 }

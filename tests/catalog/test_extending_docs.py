@@ -1,14 +1,16 @@
 import re
 import shlex
+import shutil
 
 from opgauge.package import Package
-from tests.support.manual import snippets
+from tests.support.manual import DOCS, snippets
 
 PLACE = "recording.md#your-own-ops-schemes-and-models"
 
 
 def test_the_examples_run(tmp_path, cli):
     (tmp_path / "mine.py").write_text("\n".join(snippets(PLACE, "python")))
+    shutil.copytree(DOCS.parent / "examples/extending", tmp_path / "examples/extending")
     cases, scheme, model = (cli(*shlex.split(command)[1:]) for command in snippets(PLACE, "sh"))
     assert [done.returncode for done in (cases, scheme, model)] == [0, 0, 0]
     assert snippets(PLACE, "text")[0] in cases.stdout
