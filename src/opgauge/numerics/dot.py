@@ -1,4 +1,24 @@
-"""The one dot product: sums of products, and how far float32 may take them in any order."""
+"""The one dot product: sums of products, and how far float32 may take them in any order.
+
+Take the terms t = x * w of one output, and its bias. In any order, no partial sum exceeds all the
+terms of one sign together, which is the `reach`:
+
+    P = (sum |t| + |bias| + |result|) / 2
+
+Each float32 addition errs by at most u times its result. Assume that each error has a mean of zero,
+given the earlier ones. The Azuma-Hoeffding inequality then bounds their sum E:
+
+    Pr(|E| > L sigma) <= 2 exp(-L^2 / 2)
+    sigma^2 = u^2 * sum over the roundings of (the most that its result can be)^2
+
+These roundings add to (sigma / u)^2:
+
+- The additions add n P^2, where n counts the row's nonzero inputs.
+- Decoding and multiplying add 16 P^2: sum t^2 <= 2 P^2, and each term may be rounded 8 times.
+- An integer kernel adds 3 G (P + Z)^2. For each of G groups it converts, scales and adds a sum that
+  still holds offsets of the size Z: the activations' zero point times the group's sum of weights,
+  and the 8 that a stored nibble carries times the one-signed sum of activations.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -175,7 +195,7 @@ def _integer_variance(terms: Terms, reach: Array) -> Array:
     x, w = terms.left, terms.right
     offsets: Any = 0.0
     if x.codes is not None:
-        # Any scale gives a row of zeros its values, and 1 is common.
+        # Any scale gives a row of zeros its values, and XNNPACK takes 1.
         scales = np.where(x.zero_rows, 1.0, x.scales)
         offsets = np.abs(x.zero_points * scales).max(-1, keepdims=True) * w.group_sums
     if w.scales is not None:
@@ -199,6 +219,15 @@ def with_rounded_shares(sums: Value, shares: Array, right: Array, narrow: Format
 
     These roundings can't be reproduced, since flash attention makes them under a running
     maximum that depends on its tiles.
+
+    So they are bounded. With h the format's unit roundoff and y the result, the denominator adds h
+    |y|. The numerators add the smaller of two bounds. Where a few keys carry the row, that is the
+    worst case, 2h sum(share |value|). Where hundreds do, it is a sigma of h sqrt(2 sum((share
+    value)^2)), with a slack of h |y| for equal shares. Shares that are denormal in f16 add up to
+    2^-24 each.
+
+    Rounding the scores gets no such room. It moves a share by h times the size of its score, which
+    has no limit.
     """
     u, sizes = narrow.roundoff, np.abs(right)
     gain = u * np.abs(sums.center)  # equal shares make equal errors

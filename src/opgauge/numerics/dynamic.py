@@ -2,6 +2,10 @@
 
 The three are evaluated as one. A zero point that could round either way moves every code,
 but changes only the dequantized values that are clamped, which three bounds could not express.
+
+An activation within `STEP_ERROR` of a tie gets a slack of one step. That error is zero where the
+arithmetic is emulated exactly (in f16 and bf16) or is exact (a scale that is a power of two), so
+there a true tie must go to even.
 """
 
 from dataclasses import dataclass, replace

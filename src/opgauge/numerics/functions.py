@@ -1,4 +1,14 @@
-"""Functions of one element, each with the accuracy that a float32 implementation must have."""
+"""Functions of one element, each with the accuracy that a float32 implementation must have.
+
+A function takes in its argument's whole margin. The figures in `FUNCTIONS` have these reasons:
+
+- sqrt and rsqrt may each be a root of 3 ulps and a division of 2.5.
+- A logarithm has 3 ulps and a change of base. log1p gets no absolute error, so log(1 + x) fails:
+  small x are what the op is for.
+- The errors of sin and cos are absolute, since the argument is reduced first.
+- So are those of sigmoid and tanh, since each is commonly computed from the other, or by a rational
+  function. SiLU and GELU have that error in their gate, and an erf may be 16 ulps off.
+"""
 
 import math
 from collections.abc import Callable

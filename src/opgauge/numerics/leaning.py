@@ -3,6 +3,9 @@
 Adding a term to a large total rounds the term to the total's last place. Terms that are alike
 to within that place all round the same way: a flat image, a padded batch, a pattern of two
 values. So do terms too small to register. A sample of each row tells how many there are.
+
+On random data this adds nothing, up to some hundred thousand terms. On a constant row it comes to
+the worst case.
 """
 
 import math

@@ -2,6 +2,11 @@
 
 Codes are exact, but for those next to a rounding tie. Such a code is held as the middle of its
 two values with a slack of one half, and later ops carry that along.
+
+Between a dequantize and a quantize node, an op has its float bound, with 2u on each decoded input.
+To that come the multiplier's error and the rounding of a zero point that is added in float. Since
+either code passes next to a tie, how an engine breaks ties is tested only by the quantize ops. An
+infinite result saturates. All this holds for int16 codes too.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,12 @@
-"""Sums and products along the last axis, in float32 and in any order."""
+"""Sums and products along the last axis, in float32 and in any order.
+
+A sum has the bound that dot.py derives, less the roundings of products. If it is short, the worst
+case of one rounding step for each term is the smaller, and is taken instead.
+
+A mean and a variance may take two passes, or Welford's update. Both keep the error proportional to
+mean / deviation. In mean(x^2) - mean(x)^2 it grows with the square of that ratio, so that single
+pass gets no room.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -105,8 +113,10 @@ def with_shifted_mean(squares: Value, mean: Value, count: int) -> Value:
     """A sum of squared deviations from the true mean, if the engine took them from its own.
 
     A mean that is off by m adds only count * m^2, since the deviations sum to zero. Welford's
-    method also multiplies each deviation by the error of its running mean; docs/bound.md
-    derives the 0.74.
+    method also multiplies each deviation by the error of its running mean. A rounding of that
+    mean at step j has faded to j / k of its size at step k, where it meets twice the deviation.
+    The triangular matrix of those factors has a norm under 0.37 count, and the deviations have
+    the norm sqrt(squares). That gives a sigma of 0.74 count u |mean| sqrt(squares).
     """
     if squares.rough:
         return squares

@@ -4,6 +4,18 @@
 
     >>> y = (x - mean) * factor
     >>> y.center, y.margin    # the exact result, and what float32 may add to it
+
+A result takes each operand's error times its slope, and `u` of itself once a later step reads it. A
+denormal result adds 2^-126, since it may be flushed.
+
+`sigma` also limits errors that are each allowed, but not all together (`_drift` in
+../judge/bound.py). Let z be what is left of an error beyond the slack and the half ulp, in sigmas,
+over n distinct values, and let t = 32. By the chi-square tail for sub-Gaussian variables, mean(z^2)
+exceeds 1 + 2 sqrt(t / n) + 2 t / n with the probability exp(-t). By Hoeffding's inequality, mean(z)
+and mean(z sign(center)) stay within 1/2 + 8 / sqrt(n), where the half is what taking off allowances
+on one side can shift a mean by. The three together fail an honest method with a probability of
+6.3e-14. Where sigma was sampled, outputs share their errors, so only the first applies, at four
+times its limit.
 """
 
 from __future__ import annotations
@@ -21,7 +33,9 @@ from opgauge.numerics.formats import F32, FORMATS, Format, Rounding, is_power_of
 from opgauge.package import dtypes
 from opgauge.package.dtypes import Array, DType
 
-# How many of its `sigma`s a sum of rounding errors may reach.
+# How many of its `sigma`s a sum of rounding errors may reach. An honest element goes further with a
+# probability of at most 2 exp(-8^2 / 2), or 2.5e-14. Six would tighten this part of the bound by
+# only a quarter, and fail an honest run of a million outputs 3% of the time.
 SIGMAS = 8.0
 # In roundings, of which an ulp is at most two: a GPU's division may be 2.5 ulps off.
 DIVISION_ROUNDINGS = 5
