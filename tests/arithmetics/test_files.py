@@ -9,7 +9,7 @@ import opgauge
 from opgauge import UsageError
 from opgauge.arithmetics import files, places
 from opgauge.arithmetics.model import RULE_KEYS, Rule
-from tests.support.manual import snippets, text_of
+from tests.support.manual import DOCS, snippets, text_of
 
 EVERYTHING = """
 name = "it's \\"mine\\""
@@ -144,5 +144,6 @@ def test_the_manual_has_every_key_and_its_examples_work():
     assert {*RULE_KEYS, *places.NAMES} - words == set()
     examples = snippets("arithmetics.md", "toml")
     assert examples
+    examples.append((DOCS.parent / "examples/arithmetics/other_hardware.toml").read_text())
     assert all(files.from_toml(example).rules for example in examples)
     exec(*snippets("arithmetics.md#built-in-arithmetics", "python"), {})

@@ -1,6 +1,7 @@
 """`opgauge fingerprint` as users run it."""
 
 import re
+import shutil
 
 import pytest
 
@@ -11,7 +12,7 @@ from opgauge.catalog import ops
 from opgauge.fingerprinting.families import families
 from opgauge.package import Package
 from tests.support.devices import EXAMPLE, compile_c
-from tests.support.manual import snippets, text_of
+from tests.support.manual import DOCS, text_of
 from tests.support.simulated import HalfInputs
 from tests.support.simulated.oracle import fingerprint_of, outputs_of, outside
 
@@ -19,8 +20,8 @@ SELECTION = ("--ops", "linear", "--schemes", "float", "--dtypes", "f32")
 
 
 def test_the_manuals_engine_gets_the_manuals_table_and_then_passes(tmp_path, cli, recorded):
-    page = text_of(place := "arithmetics.md#finding-an-engines-arithmetic")
-    (tmp_path / "npu.py").write_text(snippets(place, "python")[0])
+    page = text_of("arithmetics.md#finding-an-engines-arithmetic")
+    shutil.copy(DOCS.parent / "examples/arithmetics/npu.py", tmp_path)
     words, shown = re.search(
         r"^opgauge (fingerprint .*?)\n```\s+```text\n(.*?)```", page, re.M | re.S
     ).groups()

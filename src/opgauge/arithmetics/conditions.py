@@ -1,4 +1,11 @@
-"""When a rule holds: for which ops, schemes, dtypes and sizes."""
+"""When a rule holds: for which ops, schemes, dtypes and sizes.
+
+In `ops`, `convolution` and `matmul` stand for all of their kind, and a requantization counts as the
+op before it. In `schemes`, `int4wo`, `8da4w`, `gguf`, `fp8`, `fp8_e4m3` and `fp8_e5m2` stand for
+all that start so. `dtypes` may also name f64. A depthwise convolution has 1 for both `channels` and
+`filters`. `has_bias` is for an engine that adds the bias in a second kernel, and so rounds before
+it only where there is one.
+"""
 
 import re
 from collections.abc import Callable

@@ -158,6 +158,10 @@ class Arithmetic:
 
         The dtype of `a` picks the unit. The other axes broadcast. The result is float32, or
         float16 where `c` is and the unit is a tensor core.
+
+        `a` is float16, float32 for tf32, or bfloat16, float8_e4m3fn or float8_e5m2 from
+        `ml_dtypes`. The arithmetic must fix an accumulator for `matmul` in that dtype; a rule's
+        `dtypes` names the last two e4m3 and e5m2.
         """
         a, b = np.asarray(a), np.asarray(b)
         node = Facts(frozenset(["matmul"]), "float", units.format_for(a).name)

@@ -1,4 +1,18 @@
-"""The places that a file can name, and the sites of the reference that each stands for."""
+"""The places that a file can name, and the sites of the reference that each stands for.
+
+Each place has the words that reports use for it. Some need more:
+
+- `activations` are the left side of a product, and `weights` the right.
+- `unsigned_products` is for a kernel that scales the stored, unsigned code, and then takes off its
+  offset.
+- `unsigned_sums` are the integer sums over uint8 activations, before their zero point is taken off.
+- `inverse_count` is for a mean that multiplies by 1 / count.
+- `unscaled_sines` are RoPE's before its `attention_scale`.
+- `function_steps` are all steps of x (1 + erf(x / sqrt(2))) / 2, of its form with tanh, and of 1 /
+  (1 + exp(-x)), in any of their common arrangements.
+- If one elementwise op alone reads a result, the rounding of `outputs` may come after that op
+  instead, as in a fused kernel.
+"""
 
 from typing import NamedTuple
 

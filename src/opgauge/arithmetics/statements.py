@@ -1,4 +1,20 @@
-"""What a rule can state. Each key has one line in `KEYS`: how it is read, written and said."""
+"""What a rule can state. Each key has one line in `KEYS`: how it is read, written and said.
+
+docs/arithmetics.md introduces every key. The finer points are these:
+
+- `accuracy`, `may_flush`, `rounding`, `winograd`, an accumulator in any order, and a rounding
+  "either way" or "loosely" only leave room, and so always hold. "loosely" is for values such as
+  flash attention's probabilities.
+- With a list for `round.PLACE`, a method takes one of its items throughout.
+- A flushed denormal keeps its sign. The denormals are those of the format that the place is rounded
+  to, or else of the dtype; for a formula's inner steps, of float32.
+- `accuracy` counts ulps of the dtype, and replaces the function's default. That of exp also holds
+  in a softmax of codes.
+- `activation_quantizer` replaces any quantizer of the graph's. Its symmetric 8-bit codes go from
+  -127 to 127.
+- `saturating_pairs` is for x86 without VNNI, which multiplies uint8 by int8 codes. A convolution
+  pairs its terms tap by tap, and either goes on into the next tap or does not.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +34,15 @@ _SUMMANDS = {"codes": "the codes", "inputs": "the inputs", "either": "the codes 
 
 @dataclass(frozen=True)
 class Accumulator:
-    """How terms are added up."""
+    """How terms are added up.
+
+    In turn, term k goes to lane k mod `lanes`. A convolution takes its kernel "by rows" or "by
+    columns", with all channels at each tap, or with the taps "inner": all taps of each channel.
+
+    In "any" order, the sum is bounded for every split of K into runs and lanes. That leaves out
+    only an order that depends on the data, such as a sorted one. Under a tensor core's accumulator,
+    on normal data at K = 4,096, a dropped term, a gain of 1.005 and a sum in bf16 all still fail.
+    """
 
     format: str = entry("f32", format_name)
     rounding: str = entry(NEAREST, partial(mode_name, known=(*MODES, EITHER_WAY)))

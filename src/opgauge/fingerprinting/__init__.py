@@ -2,6 +2,33 @@
 
 A `study` of each op, scheme and dtype runs the probes of the op's `family`. A `descent` finds the
 way that predicts their outputs, or else `room` is left. A `chart` tells which shapes have which.
+
+It takes these steps:
+
+- Probes are small methods in the form of recorded ones. A linear gets 11 shapes: one row and many,
+  each rank, odd sizes, and K from 1 to 8,192. Most outputs depend on few choices, so one right
+  guess makes some of them exactly right.
+- A search changes one statement at a time, the most helpful first, until the probe passes.
+- An accumulator is read from rows such as `1, 2^-j, -1`. The idea is from Fasi et al.
+  (https://doi.org/10.7717/peerj-cs.330) and FTTN (https://arxiv.org/abs/2403.00232).
+- Where shapes differ, it changes one size at a time, and bisects, until the switch is pinned down.
+- Denormals get a probe of their own, and fresh random data must then pass under each rule.
+
+It can find:
+
+- casts of operands, scales, biases and outputs to f16, bf16, tf32, fp8 or any width from 5 to 20
+  fraction bits, each to nearest, toward zero, ties away or to odd; and flushed denormals;
+- activation quantizers per token, tensor, group, or block of 8 to 1,024, with their details;
+- accumulators, Winograd's convolution, and the roundings and saturation of integer kernels;
+- the rounded steps of attention, softmax, norms, means, RoPE, activations and quantize ops;
+- the errors of functions, and tables over f16 for GELU, SiLU and sigmoid;
+- switches of kernels by thresholds and multiples of M, N and K, by rank, axis and bias, and by a
+  convolution's kernel, stride, groups and channels.
+
+What leaves no trace in the outputs is not stated, such as a cast of the bias under a 16-bit
+accumulator. A rule must hold for every output of its probes, so a statement that predicts values
+can't cover a fault. Those that leave room could, so `room` and `accumulators` guard them. Attention
+and the GRU get a narrow accumulator only if a linear, a convolution or a `bmm` has shown it.
 """
 
 import itertools
@@ -42,6 +69,16 @@ def fingerprint(
     """Probe an engine or a command, which are given as to `check`, for its arithmetic.
 
     `progress` is called with how many combinations of op, scheme and dtype are done, and of all.
+
+    By default it probes all of the catalog's ops, schemes and dtypes; `moe` and `sdpa_grouped`
+    follow the rules of the ops that they are made of. Up to 12 combinations always get all shapes.
+    Among more, a weight format that is plain at three shapes gets no others, and an engine that
+    takes over 0.05 s to build a method gets all shapes once for each kind of op, and then three.
+    ExecuTorch is such an engine, and may take minutes until its programs are in the cache. After
+    three probes have timed out, the remaining ops are listed as not probed.
+
+    A row's cost is its error on random data over that of the recorded arithmetic, in which a
+    float32 sum counts as erring by 2^-22. Ways that no size tells apart become `optional` rules.
     """
     if (engine is None) == (command is None) or not isinstance(engine, str | None):
         raise UsageError("give either one engine or a command")
