@@ -31,7 +31,13 @@ def _require_device(name: str) -> None:
 
 
 class TorchEngine:
-    """`weight_only=true` runs only linears with quantized weights, in the fast CPU kernels."""
+    """`weight_only=true` runs only linears with quantized weights, in the fast CPU kernels.
+
+    Those are `_weight_int8pack_mm` and `_weight_int4pack_mm_for_cpu`, and the bias is added in the
+    method's dtype. Otherwise packed weights are decoded in their scales' dtype. A `device` runs
+    with PyTorch's default settings. One that is absent is an error, and an op without a kernel
+    there is `unsupported`.
+    """
 
     def __init__(self, device: str = "cpu", weight_only: str = "false") -> None:
         self._device, self._weight_only = device, flag("weight_only", weight_only)

@@ -1,4 +1,8 @@
-"""opgauge's fused W8A32 ops, in place of a package's dequantize nodes and float layers."""
+"""opgauge's fused W8A32 ops, in place of a package's dequantize nodes and float layers.
+
+A `w8a32` package holds one `aten.linear`, `aten.convolution` or `aten.gru.input` node, after a
+`dequantize_per_tensor` for each weight and bias.
+"""
 
 import warnings
 
