@@ -1,4 +1,4 @@
-"""Each row of docs/findings.md, and a fixed sample of the catalog and of the suite.
+"""Each bug and design of docs/findings.md, and a fixed sample of the catalog and of the suite.
 
 An ExecuTorch worker takes ten seconds to import, so all these tests share one for each engine.
 """
@@ -8,10 +8,12 @@ import shlex
 import signal
 import subprocess
 import sys
+import tomllib
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from pkgutil import iter_modules
 
 import numpy as np
@@ -35,10 +37,7 @@ from tests.support.processors import processor_kind
 PAGE = text_of("findings.md")
 # | `engine/name` | What happens | Smallest case | Right | Got | Seen on |
 BUGS = re.findall(r"^\| `([\w-]+/[\w-]+)` \| .* \| (.*) \| (.*) \| (.*) \|$", PAGE, re.M)
-# | `verdict` `cause` | What happens | Seen on | Command |
-COMMANDS = re.findall(
-    r"^\| `(\w+)`(?: `(\S+)`)? \| .* \| (.*) \| `opgauge run (.*)` \|$", PAGE, re.M
-)
+DESIGNS = tomllib.loads((Path(__file__).parents[1] / "support/designs.toml").read_text())["design"]
 CASES = {
     name: case
     for module in iter_modules(bugs.__path__)
@@ -102,7 +101,7 @@ def shows(cell, outcome):
 
 
 def test_every_row_of_the_page_is_read():
-    assert len(BUGS) + len(COMMANDS) == len(re.findall(r"^\| `", PAGE, re.M))
+    assert len(BUGS) == len(re.findall(r"^\| `", PAGE, re.M))
     tested_apart = {"torch/int8pack-tail", "torch/int8pack-crash", "openvino/empty-sum"}
     assert {name for name, *_ in BUGS} == CASES.keys() | tested_apart
     assert known_findings.BUGS.keys() <= {name for name, *_ in BUGS}
@@ -155,11 +154,18 @@ def test_openvino_leaves_a_sum_of_no_terms_unwritten():
     assert request.output_tensors[0].data.tolist() == [[7]]
 
 
-@pytest.mark.parametrize("row", COMMANDS, ids=lambda row: row[-1])
-def test_a_command_shows_its_verdict(outcomes, recorded, row):
-    verdict, cause, seen_on, arguments = row
-    require_processor(seen_on)
-    words = shlex.split(arguments)
+def test_each_engines_section_names_the_causes_of_its_designs():
+    for design in DESIGNS:
+        engine = re.search(r"--engine (\S+)", design["command"])[1]
+        (section,) = [text for text in PAGE.split("\n## ") if f"\n| `{engine}/" in text]
+        assert "cause" not in design or f"`{design['cause']}`" in section, design
+
+
+@pytest.mark.parametrize("design", DESIGNS, ids=lambda design: design["command"])
+def test_a_command_shows_its_verdict(outcomes, recorded, design):
+    verdict, cause = design["verdict"], design.get("cause")
+    require_processor(design["seen_on"])
+    words = shlex.split(design["command"].removeprefix("opgauge run "))
     pairs = list(zip(words[::2], words[1::2], strict=True))
     given, options = dict(pairs), [value for key, value in pairs if key == "--engine-option"]
     package = Package(*recorded([given["--ops"]], [given["--schemes"]]))
