@@ -2,6 +2,10 @@
 
 Their weights are random, and their batch norms have the statistics of random inputs. Each runs as
 int8 in PyTorch, as C on the host and as C under QEMU, and all three must give the same bits.
+
+Given the same input codes for each op, TFLite Micro, which rounds twice, is never more than one
+code away (tests/engines/test_tinyml.py). It differs in 0.08% of DS-CNN's codes, 0.33% of
+MobileNet's, 0.04% of ResNet-8's and 0.07% of the autoencoder's.
 """
 
 import itertools

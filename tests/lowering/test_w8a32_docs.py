@@ -4,14 +4,13 @@ import ctypes
 import shlex
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 
 from opgauge.catalog import ops
 from opgauge.cli import main
 from tests.support.helpers import judge, verdicts
-from tests.support.manual import snippets, text_of
+from tests.support.manual import DOCS, snippets, text_of
 from tests.support.prerequisites import missing
 
 PLACE = "lowering.md#w8a32"
@@ -20,7 +19,7 @@ PLACE = "lowering.md#w8a32"
 def test_the_model_lowers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(snippets(PLACE, "python")[0], names := {})
-    assert (names["scores"].shape, names["state"].shape) == ((1, 5), (1, 1, 32))
+    assert (names["states"].shape, names["last"].shape) == ((1, 20, 32), (1, 1, 32))
 
 
 def test_the_cpp_quantizer_is_exact(recorded, tmp_path):
@@ -43,7 +42,7 @@ def test_the_cpp_quantizer_is_exact(recorded, tmp_path):
 
 def test_the_example_quantizer_passes_its_command(recorded, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("my_quantizer.py").write_text(snippets(PLACE, "python")[1])
+    shutil.copy(DOCS.parent / "examples/w8a32/my_quantizer.py", tmp_path)
     words = shlex.split(snippets(PLACE, "sh")[0])
     assert words[:4] == ["opgauge", "run", "--ops", "quantize_w8"]
     assert main(["check", str(*recorded(["quantize_w8"])), *words[4:]]) == 0

@@ -1,4 +1,10 @@
-"""Linear layers whose weights stay on the device: float, int4 weight-only and 8da4w."""
+"""Linear layers whose weights stay on the device: float, int4 weight-only and 8da4w.
+
+They serve the engine `vulkan`, and are not part of the stable interface. 8da4w quantizes each token
+with the exact arithmetic, as in shaders/dynamic_qparams.wgsl, and sums in int32 within a group and
+in float32 across groups. The bias is added in float32, and a float16 result is rounded once, in
+integers, so its denormals survive. One row (decode) and several (prefill) have separate kernels.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -113,7 +113,12 @@ class HostBuild(Build):
 
 
 class CortexMBuild(Build):
-    """Programs compiled with arm-none-eabi-gcc for a Cortex-M4F, and run under QEMU."""
+    """Programs compiled with arm-none-eabi-gcc for a Cortex-M4F, and run under QEMU.
+
+    The board is `mps2-an386`, with 4 MiB of flash and 16 MiB of RAM. An image that doesn't fit
+    raises `LoweringError`. A missing tool raises `MissingDependencyError`, which names its package.
+    A compiler's failure or a processor's fault raises `TargetError`.
+    """
 
     def __init__(self, *programs: CProgram) -> None:
         super().__init__(cortex_m_toolchain(), programs)

@@ -74,6 +74,20 @@ def emit_c(lowered: GraphModule | ExportedProgram, name: str = "model") -> CProg
     """C99 for a lowered int8 or W8A32 program of fixed shapes.
 
     Raises `LoweringError`, which names the node, for an op that has no C kernel.
+
+    Between its layers, a W8A32 program may have these float ops:
+
+    - `relu`, `relu6`, `hardtanh`, `clamp`, `leaky_relu`, `prelu`, `tanh`, `sigmoid`, `silu`,
+      `gelu`, `hardsigmoid`, `hardswish`, `softmax` and `log_softmax`;
+    - `add`, `sub`, `mul`, `div`, `mean`, `abs`, `exp`, `sqrt`, `rsqrt` and the logarithms;
+    - `layer_norm` and `batch_norm`, whose parameters stay float32;
+    - max and average pooling in one or two dimensions, and adaptive averages to a size that divides
+      the input's;
+    - views, permutes, slices, splits, `cat`, `stack` and `pad`.
+
+    In the arena, tensors that are never alive together share memory. Tables, clamps and softmax
+    work in place, and most views cost nothing. Programs in one folder share the kernel library, in
+    which no function takes more than 256 bytes of stack.
     """
     if not re.fullmatch(r"(?!og_|opgauge_)[a-z]\w*", str(name), re.ASCII | re.IGNORECASE):
         raise UsageError(f"name must be a C identifier without og_ or opgauge_ first, not {name!r}")

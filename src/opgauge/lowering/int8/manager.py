@@ -28,6 +28,16 @@ class PassManager:
 
     `passes` is the whole list, and may be edited. Every pass but the one that substitutes the
     kernels sees ATen ops, and retraces them with the dtypes that they have on the device.
+
+    A pass takes a `GraphModule`. It returns one, or a `PassResult`, or None after changing the
+    graph in place; an ExecuTorch `ExportPass` works unmodified. Folding leaves each op's
+    quantization parameters in its `meta["custom"]`, so a pass that replaces a node must keep that.
+    Clamps, max pooling and the ops that only move codes need no parameters, so a graph of those on
+    int8 inputs lowers though it was never quantized.
+
+    After your passes, `make_layout_explicit` inserts copies to and from channels-last around
+    convolutions and pooling, and `validate_convolutions` rejects one whose input is not
+    channels-last int8.
     """
 
     def __init__(self, extra_passes: Iterable[Pass] = ()) -> None:

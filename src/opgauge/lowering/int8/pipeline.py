@@ -22,6 +22,10 @@ def lower_quantized_int8(
 
     Only the shapes and dtypes of `example_inputs` are read. Raises `LoweringError`, which names
     the node, for an op that has no int8 kernel.
+
+    It raises the same for a weight that is not a symmetric int8 constant, and for a bias at another
+    scale than the input's times the weight's. You can calibrate on batches and lower for one
+    sample, if the model has no batch size written into a `view`.
     """
     return PassManager(extra_passes).run(quantized, example_inputs)
 

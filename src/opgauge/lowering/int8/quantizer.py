@@ -139,6 +139,14 @@ def quantize_int8(
     A softmax's result has a fixed scale, as in TFLite. With `tflite_scales`, so have those of
     sigmoid, tanh and log_softmax, and an average pooling keeps its input's. `activations="int16"`
     is TFLite's 16x8 scheme: it implies those scales, and has no zero points.
+
+    The fixed scales and zero points are 1/256 and -128 for softmax and sigmoid, 1/128 and 0 for
+    tanh, and 1/16 and 127 for log_softmax. For int16 they are 2^-15 and 0, and log_softmax is
+    calibrated. The parts of a `cat` share one scale. A layer whose only reader is a clamp is
+    calibrated on the clamped values, and the clamp then needs no kernel.
+
+    Raises `UsageError` if the calibration data is empty, not float32 or not finite, if a tensor has
+    no finite value on it, or if `torch.export` can't trace the model.
     """
     grids = Grids(quant_min, activations, tflite_scales)
     samples = checked_samples(calibration_inputs)

@@ -1,4 +1,15 @@
-"""From float32 to int8 codes and back. docs/lowering.md gives the same steps in C++."""
+"""From float32 to int8 codes and back. docs/lowering.md gives the same steps in C++.
+
+A code stands for `float(code) * scale`. A quantizer that departs from a step gets its cause:
+
+- `scale-127.5`: the divisor is 127. torchao's default range of [-128, 127], which ExecuTorch's
+  Cadence quantizer uses, gives 127.5.
+- `gru-bias-scale`: a GRU's two biases share a scale, which is taken from both together.
+- `scale-floor`: the scale is at least 2^-23, so a tensor under 1.5e-5 uses fewer codes.
+- `reciprocal`: the scale comes from a division, and not from `largest * (1 / 127.0f)`.
+- `divides`: values are multiplied by the inverse. ONNX Runtime's `QuantizeLinear` divides.
+- `ties-away`: halves go to even, and `std::round` takes them away from zero.
+"""
 
 from collections.abc import Sequence
 

@@ -143,6 +143,9 @@ def fuse_w8a32(quantized: GraphModule | ExportedProgram) -> GraphModule:
 
     It takes the scales and codes as it finds them. Each layer that has quantized weights and
     can't be fused is left as it is, with a `W8A32Warning`.
+
+    That is so if a weight or bias is float, has a scale for each channel or a zero point, or holds
+    the code -128, and if a recurrent layer's two biases have different scales.
     """
     if isinstance(quantized, ExportedProgram):
         quantized = quantized.module(check_guards=False)

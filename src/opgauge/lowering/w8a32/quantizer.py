@@ -90,6 +90,19 @@ def quantize_w8a32(
 
     `example_inputs` and `dynamic_shapes` go to `torch.export`. There is no calibration: the
     inputs' values don't matter. Each layer that stays in float gets a `W8A32Warning`.
+
+    A batch norm is folded into the layer before it if nothing else reads that. `torch.export` can't
+    trace an `nn.GRU` over a dynamic number of steps. A layer stays in float if:
+
+    - it is bidirectional, an LSTM with projections, or of another kind, such as `ConvTranspose1d`,
+      `Embedding` or `x @ weight`;
+    - it is inside control flow or autocast;
+    - a weight or bias is an input, is computed, or is changed in place (for `weight_norm`, remove
+      the parametrization first);
+    - a weight or bias is not float32, is empty, or holds a NaN or an infinity;
+    - its input is not float32, or has no shape and dtype in the graph's metadata.
+
+    To stop instead, call `warnings.simplefilter("error", W8A32Warning)`.
     """
     traced = export(model, example_inputs, dynamic_shapes).module(check_guards=False)
     prepared = prepare(traced, W8A32Quantizer())

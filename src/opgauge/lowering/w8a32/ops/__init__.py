@@ -2,6 +2,18 @@
 
 Each has a reference implementation, and a fake kernel that checks the arguments and gives the
 result's shape. Where ExecuTorch has a `cadence::` op of the name, the arguments start as its do.
+
+Unlike those, these take any size, and biases may be None. Cadence's Python reference reads a
+linear's weight as [in, out], against its own fake kernel: transpose it to compare.
+
+Weights and biases are int8, and everything else is float32. A recurrent op is one layer: stacked
+layers are a chain of ops, and a cell is one step. A GRU's weights are [3 hidden, input] and [3
+hidden, hidden], its final state is `result[1, :, -1]`, and its step is PyTorch's:
+
+    r  = sigmoid(W_ir x + b_ir + W_hr h + b_hr)
+    z  = sigmoid(W_iz x + b_iz + W_hz h + b_hz)
+    n  = tanh(W_in x + b_in + r * (W_hn h + b_hn))
+    h' = (1 - z) * n + z * h
 """
 
 from collections.abc import Callable, Sequence
