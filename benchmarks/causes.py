@@ -26,10 +26,12 @@ from opgauge.report.text import table
 from opgauge.results import Result
 from tests.support.helpers import judge, through
 from tests.support.strangers import FAULTS, HELD_OUT, THIRD_SET, Fault
+from tests.support.strangers.faults.outputs import skipping
 
 SETS = {"first": FAULTS, "second": HELD_OUT, "third": THIRD_SET}
 SETS["all"] = FAULTS | HELD_OUT | THIRD_SET
 # A twin is a fault with the very same outputs, which nothing could tell from the one planted.
+LAST_COLUMN = skipping("last-column-zero", "tail", lambda i, j, m, n: j == n - 1)
 GRADES = ("right", "among rivals", "a twin's", "no cause", "wrong")
 
 
@@ -38,7 +40,9 @@ def grade(result: Result, fault: Fault) -> str:
         return {finding.id for finding in findings} <= set(fault.causes)
 
     if result.causes:
-        return "right" if is_true(result.causes) else "wrong"
+        told = " ".join(line for line in result.details if line.startswith("On this data")).split()
+        is_told = not set(fault.causes).isdisjoint(told)
+        return "right" if is_true(result.causes) else "among rivals" if is_told else "wrong"
     if result.candidates:
         true = list(map(is_true, result.candidates))
         return "right" if all(true) else "among rivals" if any(true) else "wrong"
@@ -53,7 +57,8 @@ def has_twin(path: Path, result: Result, fault: Fault) -> bool:
         return [(y + 0).tobytes() for call in through(fault.engine())(*given) for y in call]
 
     ours = outputs(fault)
-    others = (f for f in SETS["all"].values() if f.fits(path.stem) and grade(result, f) != "wrong")
+    faults = [*SETS["all"].values(), LAST_COLUMN]
+    others = (f for f in faults if f.fits(path.stem) and grade(result, f) != "wrong")
     return any(outputs(other) == ours for other in others)
 
 

@@ -24,6 +24,7 @@ from opgauge.package import Package
 from opgauge.processes import ONE_THREAD, WORKER
 from opgauge.report.text import table
 from opgauge.verdicts import judge_package
+from opgauge.verdicts.explaining import UNSURE
 from tests.support.kernels.linear import SCHEMES, Array, Kernel
 from tests.support.kernels.linear_tables import FAULTS, HONEST, true_causes
 
@@ -43,6 +44,8 @@ class Score:
     rejected: set[str] = field(default_factory=set)  # by which rules
     causes: set[str] = field(default_factory=set)
     untrue: list[str] = field(default_factory=list)  # methods with a wrong cause
+    # Those that fit a convention which the kernel lacks, and whose result says that it is unsure.
+    unsure: list[str] = field(default_factory=list)
     verdicts: Counter[str] = field(default_factory=Counter)
     explained: int = 0
 
@@ -84,7 +87,10 @@ def score(path: Path, kernel_name: str) -> list[Score]:
                 trial.verdicts[result.verdict] += 1
                 named = {cause.id for cause in result.causes}
                 if fault and not named <= true_causes(kernel_name, result.method):
-                    trial.untrue.append(f"{package.name} {result.method} {sorted(named)}")
+                    listed = trial.unsure if UNSURE in result.details else trial.untrue
+                    listed.append(f"{package.name} {result.method} {sorted(named)}")
+                elif fault and not fault.causes and result.verdict == "differs":
+                    trial.untrue.append(f"{package.name} {result.method} only differs")
                 trial.causes |= named
                 trial.explained += bool(result.causes)
     return list(scores.values())
@@ -121,8 +127,6 @@ def report_faults(scores: Sequence[Score]) -> bool:
             right.update(kernels=1, right_kernels=named >= expected, trials=len(trials))
             right.update(right_trials=sum(bool(s.causes) and not s.untrue for s in trials))
         wrong += [f"{name} on {method}" for s in everything for method in s.untrue]
-        if not expected and any(s.verdicts["differs"] for s in everything):
-            wrong.append(f"{name} only differs")
     totals = [sum(row[column] for row in rows) for column in range(2, 7)]
     header = ["faulty kernel", "causes named", "trials", *RULES, "methods explained"]
     print(
@@ -132,6 +136,8 @@ def report_faults(scores: Sequence[Score]) -> bool:
         f"Right cause: {right['right_kernels']} of {right['kernels']} kernels, "
         f"{right['right_trials']} of {right['trials']} trials. Wrong cause: {wrong or 'none'}"
     )
+    unsure = [f"{s.kernel} on {method}" for s in scores for method in s.unsure]
+    print(f"Said to differ by another convention, with a doubt: {unsure or 'none'}")
     missed = [
         (s.kernel, s.package, s.dtype) for s in scores if s.changed and "bound" not in s.rejected
     ]

@@ -10,6 +10,7 @@ import numpy as np
 from opgauge.judge.bound import FAR, HOPELESS, Fit
 from opgauge.judge.focus import Focus
 from opgauge.judge.trial import Hypothesis, output_site
+from opgauge.numerics.formats import BF16
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 
@@ -28,7 +29,7 @@ class Clues:
                 self._sites.setdefault(key, []).append(site)
         # Edits of one sort move a result about equally far, to within this factor.
         self.leeway = math.inf
-        self._reaches: dict[Edit, float] = {}
+        self._reaches: dict[Edit, Array] = {}
         # Whether an edit of a result shows in the outputs as it is.
         self.is_one_node = len(trial.reference.steps) == 1
 
@@ -81,11 +82,14 @@ class Clues:
         This and `is_as_gross_as` spare the search from trying each of many similar edits.
         """
         least = self.error_size / self.leeway
-        return least <= 1 or least <= self._reach(coarsest) + 1
+        return least <= 1 or least <= self._moves(coarsest).mean() + 1
 
     def is_as_gross_as(self, typical: Edit) -> bool:
         """Whether the engine is off by as much as an edit and its like would put it."""
-        return bool(self.focus.start_errors.mean() >= self._reach(typical) / self.leeway)
+        errors = self.focus.start_errors
+        # An output that must be exactly zero, and is, would outweigh all the others.
+        moves = np.fmin(self._moves(typical), self.leeway * errors.max(initial=1))
+        return bool(errors.mean() >= moves.mean() / self.leeway)
 
     def leaves(self, edit: Edit) -> float:
         """The share of the squared error that is left with an edit. Unrelated ones add to it."""
@@ -94,13 +98,13 @@ class Clues:
         before, after = self.focus.start_errors, self.focus.errors(self.focus.start.with_edit(edit))
         return float(after @ after) / (float(before @ before) or 1.0)
 
-    def _reach(self, edit: Edit) -> float:
-        """How far an edit moves the outputs on average, in allowances."""
+    def _moves(self, edit: Edit) -> Array:
+        """How far an edit moves each output, in allowances."""
         if edit not in self._reaches:
             moved = np.zeros(1)
             if self.nodes(edit):
                 moved = self._differences(self.focus.fit, edit) - self._differences(self.focus.fit)
-            self._reaches[edit] = float(np.fmin(np.abs(moved), FAR).mean())
+            self._reaches[edit] = np.fmin(np.abs(moved), FAR)
         return self._reaches[edit]
 
     def tuned(self, make: Callable[[float], Edit], neutral: float, guess: float) -> Iterator[float]:
@@ -116,7 +120,11 @@ class Clues:
         if found is not None:
             best, leeway = found
             rounded = dict.fromkeys(float(f"{best:.{digits}g}") for digits in range(1, 10))
-            yield from [n for n in rounded if abs(n - best) <= leeway and n != neutral][:3]
+            near = [n for n in rounded if abs(n - best) <= leeway and n != neutral][:3]
+            # A gross fault hides the engine's 16-bit choices, and the wrong ones shift the number.
+            play = BF16.roundoff * abs(best) * bool(self.whole.freedoms)
+            shortest = [n for n in list(rounded)[:1] if abs(n - best) < play and n != neutral]
+            yield from dict.fromkeys([*shortest, *near])
 
     def _differences(
         self,

@@ -6,6 +6,7 @@ import numpy as np
 
 from opgauge.judge.bound import Comparison, Fit
 from opgauge.judge.choices import settle
+from opgauge.judge.focus import Focus
 from opgauge.judge.trial import Hypothesis, Trial
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit
@@ -25,12 +26,40 @@ def evidence(trial: Trial, hypothesis: Hypothesis, start: Hypothesis) -> dict[Ed
     fit, bits = trial.fit(hypothesis), {}
     for edit in hypothesis.edits:
         others = tuple(other for other in hypothesis.edits if other != edit)
+        if edit.controls and _a_control_fits(trial, hypothesis, edit, start):
+            bits[edit] = 0.0
+            continue
         without = (
             settle(trial, hypothesis._replace(edits=others))[1] if others else trial.fit(start)
         )
         pairs = zip(fit.comparisons, without.comparisons, strict=True)
         bits[edit] = sum(max(_bits(*pair), _closer_bits(*pair)) for pair in pairs)
     return bits
+
+
+def _a_control_fits(trial: Trial, hypothesis: Hypothesis, edit: Edit, start: Hypothesis) -> bool:
+    focus = Focus(trial, start, trial.fit(start))
+    for control in edit.controls:
+        edits = tuple(control if other == edit else other for other in hypothesis.edits)
+        tried = hypothesis._replace(edits=edits)
+        if focus.fit(tried).inside and trial.fit(tried).inside:
+            return True
+    return False
+
+
+def only_decides_ties(trial: Trial, hypothesis: Hypothesis, edit: Edit) -> bool:
+    """Whether one of its edits, by itself, gives results that an honest engine might.
+
+    An edit that replays a sum exactly has to take one side of each tie, and needs such a second
+    edit where the engine took the other.
+    """
+    plain = hypothesis._replace(edits=())
+    honest, edited = trial.fit(plain), trial.fit(plain.with_edit(edit), rough=True)
+    pairs = zip(honest.comparisons, edited.comparisons, strict=True)
+    return all(
+        bool((np.abs(ours.expected.center - theirs.expected.center) <= ours.expected.margin).all())
+        for ours, theirs in pairs
+    )
 
 
 def _bits(ours: Comparison, theirs: Comparison) -> float:
@@ -46,13 +75,12 @@ def _bits(ours: Comparison, theirs: Comparison) -> float:
     moved = np.where(barely, 0.0, moved)
     chosen = np.flatnonzero(moved > 1)[:_ENOUGH_ELEMENTS]
     if value.is_float and value.grid is None:
-        # Equal floats are the same sum over again, and no news, but for where their runs end.
-        observed, expected = (a.ravel()[chosen] for a in (ours.observed, theirs.expected.center))
-        pairs = np.nan_to_num(observed) + 1j * np.nan_to_num(expected)
-        distinct = chosen[np.unique(pairs, return_index=True)[1]]
+        # The same sum over again is no news, but for where its runs end.
+        distinct = _unlike(chosen, ours.observed, theirs.expected.center)
         size = round(moved.size * len(distinct) / max(len(chosen), 1))
         ends = min(int(np.count_nonzero(np.diff(moved > 1))), len(chosen), _MOST_ENDS)
         places = max(_choosing(size, len(distinct)), _choosing(moved.size, ends))
+        places = min(places, _by_rows(moved.reshape(ours.observed.shape) > 1))
         chosen = distinct
     else:
         # Whatever the cause, the codes one step off are those near a tie: no news there.
@@ -69,11 +97,29 @@ def _closer_bits(ours: Comparison, theirs: Comparison) -> float:
     if not ours.expected.is_float or ours.expected.grid is not None:
         return 0.0
     distinct = np.unique(ours.observed.ravel()[:_ENOUGH_ELEMENTS], return_index=True)[1]
+    distinct = _unlike(distinct, ours.observed, theirs.expected.center)
     now, before = (np.abs(part.difference).ravel()[distinct] for part in (ours, theirs))
     closer, farther = np.count_nonzero(now < before / 2), np.count_nonzero(before < now / 2)
     if closer < 2 * farther:
         return 0.0
     return closer + farther - _choosing(int(closer + farther), int(farther))
+
+
+def _unlike(places: Array, observed: Array, expected: Array) -> Array:
+    """One of each set of flat `places` whose values differ only by powers of two."""
+    ours, theirs = (np.nan_to_num(array.ravel()[places]) for array in (observed, expected))
+    powers = -np.frexp(np.maximum(np.abs(ours), np.abs(theirs)))[1]
+    pairs = np.ldexp(ours, powers) + 1j * np.ldexp(theirs, powers)
+    unlike: Array = places[np.unique(pairs, return_index=True)[1]]
+    return unlike
+
+
+def _by_rows(moved: Array) -> float:
+    """The bits that it takes to pick some rows, and then places in those. Where one row is unlike
+    the others, edits of many kinds move just that one."""
+    rows = moved.reshape(-1, moved.shape[-1])
+    count = int(np.count_nonzero(rows.any(-1)))
+    return _choosing(len(rows), count) + _choosing(count * rows.shape[1], int(rows.sum()))
 
 
 def _choosing(size: int, count: int) -> float:

@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import NamedTuple
 
-from opgauge.diagnosis.cause import Cause, Precedence
+from opgauge.diagnosis.cause import Cause, Precedence, causes
 from opgauge.diagnosis.evidence import (
     ENOUGH_BITS,
     MOST_BITS,
     evidence,
     ignores_its_input,
     is_drowned,
+    only_decides_ties,
 )
 from opgauge.diagnosis.search import Origin, Search
 from opgauge.judge.trial import Hypothesis
@@ -49,7 +50,8 @@ class Naming(NamedTuple):
     allowed: tuple[Finding, ...] = ()
     candidates: tuple[tuple[Finding, ...], ...] = ()
     unproven: tuple[Finding, ...] = ()  # these fit, but on too few elements to rule out chance
-    also: tuple[str, ...] = ()  # causes that would say why, but that the outputs can't prove
+    also: tuple[str, ...] = ()  # causes that give the same outputs, but are less likely or unproven
+    unsure: bool = False  # whether the conventions that are named could fit by chance
     excuse: tuple[Finding, ...] = ()  # conventions that fit too, on which the verdict rests
 
 
@@ -91,8 +93,9 @@ class Casebook:
     def add(self, failure: Failure, search: Search, found: Iterable[Hypothesis]) -> None:
         new = []
         for hypothesis in found:
-            if not any(set(hypothesis.edits) == set(fit) for fit in failure.fits):
-                failure.fits.append(hypothesis.edits)
+            edits = self._without_ties(search, hypothesis)
+            if not any(set(edits) == set(fit) for fit in failure.fits):
+                failure.fits.append(edits)
                 new.append(hypothesis)
         for hypothesis in new:
             if not any(edit.loose for edit in hypothesis.edits):
@@ -101,6 +104,17 @@ class Casebook:
             failure.nodes_of |= {
                 e: search.nodes_of[e] for fit in failure.fits for e in fit if e in search.nodes_of
             }
+
+    def _without_ties(self, search: Search, hypothesis: Hypothesis) -> Edits:
+        """Its edits, less any convention beside a fault that only does what is honest."""
+        if all(map(self.is_excusable, hypothesis.edits)):
+            return hypothesis.edits
+        return tuple(
+            edit
+            for edit in hypothesis.edits
+            if self.cause_of(edit).kind == "fault"
+            or not only_decides_ties(search.trial, hypothesis, edit)
+        )
 
     def _has_rival(self, fit: Edits, failure: Failure) -> bool:
         """Whether quite other causes give the same outputs, as they may on a probe."""
@@ -112,7 +126,12 @@ class Casebook:
         edits, trial = hypothesis.edits, search.trial
         if not all(map(self._has_proof, edits)):
             blind = ignores_its_input(trial.fit(search.start)) or is_drowned(trial.fit(hypothesis))
-            for edit, bits in evidence(trial, hypothesis, search.start).items():
+            shown = evidence(trial, hypothesis, search.start)
+            # An edit that proves nothing itself was picked from hundreds, to make the others fit.
+            props = [e for e, bits in shown.items() if bits < ENOUGH_BITS and self._is_new(e)]
+            for edit, bits in shown.items():
+                if bits < _BEYOND_DOUBT and any(prop != edit for prop in props):
+                    continue
                 cause = self.cause_of(edit)
                 if cause.precedence is Precedence.LAST_RESORT and blind:  # each output is news
                     bits += trial.fit(search.start).outside
@@ -138,6 +157,9 @@ class Casebook:
 
     def _has_proof(self, edit: Edit) -> bool:
         return self._bits[edit] >= ENOUGH_BITS
+
+    def _is_new(self, edit: Edit) -> bool:
+        return not (self._is_allowed(edit) or self._has_proof(edit))
 
     def _least_bits(self, fit: Edits) -> float:
         return min(self._bits[edit] for edit in fit)
@@ -202,14 +224,21 @@ class Casebook:
                 standing = [fit for fit in best if not refuted(fit)]
                 best = standing if any(fit in proven for fit in standing) else best
             names[failure.name] = self._naming(best, failure)
-            if self._is_last_resort(best[0]):
-                others = (f for f in fits if len(f) == 1 and not self.cause_of(f[0]).residual)
-                also = sorted({self.cause_of(fit[0]).id for fit in others})
-                names[failure.name] = names[failure.name]._replace(also=tuple(also))
+            naming = names[failure.name]._replace(also=self._twins(best, fits))
+            names[failure.name] = naming._replace(unsure=not any(map(self._is_proven, best)))
             if excused and not any(fit in excused for fit in best):
                 excuse = self.findings(max(excused, key=merit), failure)
                 names[failure.name] = names[failure.name]._replace(excuse=excuse)
         return names
+
+    def _twins(self, best: Sequence[Edits], fits: Sequence[Edits]) -> tuple[str, ...]:
+        """Other causes with the same outputs. Beside one that only says where they are wrong,
+        any that says why. Beside one that says why, a wrong order of the right values."""
+        alone = {self.cause_of(fit[0]).id for fit in fits if len(fit) == 1}
+        alone -= {id for fit in best for id in self._ids(fit)}
+        if self._is_last_resort(best[0]):
+            return tuple(sorted(id for id in alone if causes()[id].precedence >= Precedence.EQUAL))
+        return tuple(alone & {"misplaced"})
 
     def _short_of_proof(self, fits: Sequence[Edits], failure: Failure) -> Naming:
         """A gross fault is named even where a second one shows in too few outputs to be proven."""

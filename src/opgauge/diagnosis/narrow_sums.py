@@ -119,6 +119,17 @@ def _has_steps(size: int, most: int = _LONGEST_LOOP) -> When:
     return lambda site: 1 < site["terms"].count / size <= most
 
 
+def _has_blocks(size: int) -> When:
+    """One row's wrong sum looks like a gain, so there it is worth a longer loop."""
+    usual, long = _has_steps(size), _has_steps(size, _LONGEST_SUM // 16)
+
+    def when(site: Site) -> Any:
+        is_one_row = site.name == "row sums" and max(site.value.shape) == 1
+        return long(site) if is_one_row else usual(site)
+
+    return when
+
+
 def _is_in(own: Format, site: Site) -> bool:
     return bool(site.scope.format == own and site["terms"].count > 1)
 
@@ -196,7 +207,7 @@ class NarrowSums:
         yield self.edit("rounds each group's share of {}", has_codes, _blocks, None, False)
         yield self.edit("takes each group's share of {}", by_group, _blocks, None, True)
         coarsest = (
-            self.edit("adds every 16 terms to {}", _has_steps(16), _running_total, 16, Walk()),
+            self.edit("adds every 16 terms to {}", _has_blocks(16), _running_total, 16, Walk()),
             self.edit("takes every 128 terms of {}", _has_steps(128, 4), _blocks, 128, True),
             self.edit("takes every 16 terms of {}", _has_steps(16, 32), _blocks, 16, True),
         )
@@ -206,7 +217,7 @@ class NarrowSums:
         counts = {site["terms"].count for site in self.clues.sites(self.at)}
         splits = sorted({-(-count // parts) for count in counts for parts in (2, 4, 8)})
         for size in dict.fromkeys((32, 16, 64, 128, *splits)):
-            when = _has_steps(size)
+            when = _has_blocks(size)
             for walk in walks(self.clues):
                 text = f"adds every {size} terms to {{}}{walk.text}"
                 yield self.edit(text, when, _running_total, size, walk)

@@ -95,6 +95,8 @@ class Edit:
     loose: bool = field(compare=False)
     whole: bool = field(compare=False)  # it moves results around, so a window won't do
     alone: bool = field(compare=False)  # it is so free that it would prop up a wrong second edit
+    # Like edits that no engine makes. Outputs that fit one of these too prove nothing of this one.
+    controls: tuple["Edit", ...] = field(compare=False)
 
     def __init__(
         self,
@@ -108,14 +110,15 @@ class Edit:
         loose: bool = False,
         whole: bool = False,
         alone: bool = False,
+        controls: tuple["Edit", ...] = (),
     ) -> None:
         vars(self).update(text=text, change=change, when=when, node=node, family=family)
         vars(self).update(at=frozenset([at] if isinstance(at, str) else at), loose=loose)
-        vars(self).update(whole=whole, alone=alone)
+        vars(self).update(whole=whole, alone=alone, controls=controls)
 
     def in_node(self, node: str) -> "Edit":
         other = copy.copy(self)
-        vars(other)["node"] = node
+        vars(other).update(node=node, controls=tuple(e.in_node(node) for e in self.controls))
         return other
 
     def reaches(self, site: Site) -> bool:

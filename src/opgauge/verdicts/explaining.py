@@ -24,6 +24,7 @@ from opgauge.judge.trial import Hypothesis, Trial
 from opgauge.results import Finding, Result
 
 _CUT_SHORT = "The search for a cause was cut short, so one that it would have found may be missing."
+UNSURE = "Too few outputs are off to tell this from another slight deviation; check more data."
 _BROKEN = "The search for a cause was cut short by an error in opgauge: {}"
 # A method with fewer outputs fits much by chance, so it waits for what the others show.
 _TELLING_OUTPUTS = 256
@@ -192,6 +193,8 @@ def _named(result: Result, naming: Naming) -> Result:
     details = [line for line in result.details if line == symptoms.DOUBTFUL_GOLDEN]
     if naming.also:
         details.append(f"On this data {' or '.join(naming.also)} would give the same outputs.")
+    if naming.unsure:
+        details.append(UNSURE)
     if naming.excuse:
         ids = " with ".join(finding.id for finding in naming.excuse)
         details.append(f"On this method {ids} gives the same outputs, so it only differs.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -48,6 +48,9 @@ _BLOCKS = [
 ]
 _TOKENS = [(mapping, None) for mapping in (_SYMMETRIC, _HALF_RANGE, _BY_128)]
 _TENSORS = [(_ASYMMETRIC, _TENSOR), (_SYMMETRIC, _TENSOR)]
+# On flat or peaked rows the outputs share their errors, and many a quantizer fits them by chance.
+# Then one with so many fewer codes at each end is likely to fit too.
+_FEWER_CODES = range(2, 14)
 _RECORDED, _ADDED = "dynamic quantizer", "added quantizer"
 
 
@@ -61,12 +64,17 @@ def _quantizing(at: str, mapping: str, block: int | None) -> Edit:
             quantizer, block=quantizer.block if block is None else size(site), **_MAPPINGS[mapping]
         )
 
+    def narrowed(steps: int, quantizer: Quantizer, site: Site) -> Quantizer:
+        low, high = (quantizer := change(quantizer, site)).limits
+        return replace(quantizer, limits=(low + steps, high - steps), levels=None)
+
     def is_new(site: Site) -> bool:
         return not (at == _ADDED and site["recorded"] and (mapping, block) == (_ASYMMETRIC, None))
 
     scopes = {None: "per token", _TENSOR: "per tensor", _GROUP: "per weight group"}
     text = f"quantizes activations {mapping}, {scopes.get(block, f'in blocks of {block}')}"
-    return Edit(text, at, change, is_new)
+    controls = (Edit(f"{text}, less {n}", at, partial(narrowed, n), is_new) for n in _FEWER_CODES)
+    return Edit(text, at, change, is_new, controls=tuple(controls))
 
 
 def is_beyond_a_quantizer(clues: Clues, block: int | None = None) -> bool:

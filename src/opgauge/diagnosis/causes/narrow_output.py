@@ -16,7 +16,6 @@ from opgauge.numerics.formats import (
     E5M2,
     F16,
     F32,
-    F64,
     FORMATS,
     TF32,
     Format,
@@ -34,6 +33,8 @@ _WAYS: dict[str, Rounding] = {
 }
 _COMMON = (BF16, F16, TF32)
 _E4M3_LARGEST = 448.0  # its last code stands for NaN
+# Any format takes a tiny result to zero, and so does a store that is left out.
+_LOST = Edit("loses some results", Kind.OUTPUT, lambda y, site: y.where(site["observed"] == 0, 0.0))
 
 
 def _formats(clues: Clues) -> Iterator[Format]:
@@ -57,7 +58,7 @@ def _formats(clues: Clues) -> Iterator[Format]:
 def _is_wider_than(narrow: Format, site: Site) -> bool:
     if (own := FORMATS.get(site.value.dtype)) is None:  # wide codes lose bits too
         return bool(site.value.dtype.itemsize > 1)
-    return own != narrow and (narrow is not TF32 or own in (F32, F64))
+    return own != narrow and (narrow is not TF32 or own is not F16)
 
 
 def _through(narrow: Format, how: Rounding, y: Value, site: Site) -> Value:
@@ -128,6 +129,7 @@ def narrow_output(clues: Clues) -> Iterator[Edit]:
             Kind.OUTPUT,
             partial(_where_it_shows, narrow),
             lambda site: site.scope.format.bits >= F32.bits and site.holds_floats,
+            controls=(_LOST,),
         )
     yield Edit(
         "rounds the integer sum to bf16 before it takes off the zero point",

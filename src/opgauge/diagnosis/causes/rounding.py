@@ -10,7 +10,7 @@ from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.causes.activations import is_beyond_a_quantizer
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import QUANTIZERS, is_16_bit, replacing, setting
-from opgauge.numerics.formats import F32, FORMATS, Rounding, cut_if_even, half_away, half_up
+from opgauge.numerics.formats import F16, F32, FORMATS, Rounding, cut_if_even, half_away, half_up
 from opgauge.numerics.requantizing import in_two_steps, with_short_multiplier
 from opgauge.numerics.static import ScaleDown, in_one_step
 from opgauge.numerics.value import Value
@@ -51,9 +51,18 @@ def _in_the_last_cast(clues: Clues, verb: str, how: Rounding) -> Iterator[Edit]:
     # Only a negative result tells the two apart, and hardware casts toward zero, not down.
     if how is np.floor and not (clues.wrong < 0).any():
         return
+    text = f"{verb} when it casts the result to 16 bits"
     if clues.error_size < _ONE_CAST or not clues.is_one_node:
-        text = f"{verb} when it casts the result to 16 bits"
         yield Edit(text, Kind.RESULT, lambda y, site: y.rounded(FORMATS[y.dtype], how), is_16_bit)
+    if (np.abs(clues.wrong) == F16.largest).any():  # as IEEE 754 has it for such a rounding
+        change = partial(_without_infinity, how)
+        yield Edit(f"{text}, even a huge one", Kind.RESULT, change, is_16_bit, family=text)
+
+
+def _without_infinity(how: Rounding, y: Value, site: Site) -> Value:
+    form = FORMATS[y.dtype]
+    overflows = (np.abs(y.center) > form.largest) & (np.abs(y.center) <= F32.largest)
+    return y.rounded(form, how).where(overflows, np.copysign(form.largest, y.center))
 
 
 def _making_codes(verb: str, how: Rounding) -> Iterator[Edit]:
@@ -102,7 +111,14 @@ def truncates(clues: Clues) -> Iterator[Edit]:
     text = "rounds toward zero wherever the last kept bit is even,"
     yield from _in_the_last_cast(clues, text, cut_if_even)
     text = "adds 0.5 and casts, which rounds negative values toward zero,"
-    yield from _making_codes(text, lambda x: np.trunc(x + 0.5))
+    yield from _making_codes(text, _half_and_cast)
+    if clues.sites("idle requantizer"):  # this rounding moves even a whole code
+        at = "requantizer", "idle requantizer"
+        yield replacing(f"{text} after each node", at, rounding=_half_and_cast)
+
+
+def _half_and_cast(x: Array) -> Array:
+    return np.trunc(x + 0.5)
 
 
 def _has_accumulators(site: Site) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import Precedence, cause
 from opgauge.diagnosis.clues import Clues
+from opgauge.judge.bound import Comparison
 from opgauge.numerics.formats import FORMATS
 from opgauge.numerics.value import Value
 from opgauge.package.dtypes import Array
@@ -30,6 +31,16 @@ def _anything_where(tests: list[Callable[[Value], Array]], y: Value, site: Site)
     return y.where(special & ((site["observed"] != 0) | ~_is_tiny(y)), site["observed"])
 
 
+def _follows_the_values(part: Comparison) -> bool:
+    """Whether results like the wrong ones are wrong too, wherever they stand, and others right."""
+    center, wrong = part.expected.center, part.excess > 1
+    alike = np.isnan(center) & np.isnan(center[wrong]).any()
+    for side in (center >= 1, center <= -1, np.abs(center) < 1):
+        if (own := center[wrong & side]).size:
+            alike |= (own.min() <= center) & (center <= own.max())
+    return not wrong.all() and 2 * np.count_nonzero(alike & ~wrong) <= np.count_nonzero(wrong)
+
+
 @cause(
     "special-values",
     "fault",
@@ -40,6 +51,8 @@ def _anything_where(tests: list[Callable[[Value], Array]], y: Value, site: Site)
     precedence=Precedence.DESCRIBES,
 )
 def special_values(clues: Clues) -> Iterator[Edit]:
+    if not all(_follows_the_values(part) for part in clues.whole.comparisons if not part.inside):
+        return
     ways: dict[str, list[Callable[[Value], Array]]] = {
         "infinite, NaN or about to overflow": [_is_huge]
     }

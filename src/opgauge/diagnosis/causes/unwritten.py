@@ -78,11 +78,20 @@ def _filled(fills: list[float], y: Value, site: Site) -> Value:
 )
 def unwritten(clues: Clues) -> Iterator[Edit]:
     # Each output has its own dtype, in which the same bytes are another number.
-    fills = [_fill_of(part) for part in clues.whole.comparisons if not part.inside]
-    if known := sorted({fill for fill in fills if fill is not None}, key=str):
+    fills = {part: _fill_of(part) for part in clues.whole.comparisons if not part.inside}
+    known = sorted({fill for fill in fills.values() if fill is not None}, key=str)
+    # But no such bytes make an ordinary float in one output, and something else in the next.
+    if len(known) > 1 and any(_is_ordinary(part, fill) for part, fill in fills.items()):
+        return
+    if known:
         names = ("NaN" if np.isnan(fill) else f"{fill:g}" if fill else "zero" for fill in known)
         text = f"leaves {' or '.join(dict.fromkeys(names))} in outputs that it should have written"
         yield Edit(text, Kind.OUTPUT, partial(_filled, known))
+
+
+def _is_ordinary(part: Comparison, fill: float | None) -> bool:
+    size = np.abs(part.expected.center).max()
+    return bool(fill and part.expected.is_float and size / _WILD < abs(fill) < size * _WILD)
 
 
 def _fill_of(part: Comparison) -> float | None:

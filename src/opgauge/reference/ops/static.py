@@ -23,9 +23,10 @@ def quantize(m: Maths, x: Value, scale: float, zero_point: int, limits: Limits) 
 @formula("static.requantize", elementwise=True)
 def requantize(m: Maths, x: Value, scale: float, zero_point: int, limits: Limits) -> Value:
     grid, quantizer = Grid(scale, zero_point, limits), Quantizer(limits, storage=m.dtype)
-    # After a view or a clamp the codes are already there, and no engine requantizes.
+    # After a view or a clamp the codes are already there, and an engine need not requantize.
     if x.is_codes and x.grid == grid:
-        return static.requantize(x, grid, quantizer, static.in_one_step)
+        idle = m.setting("idle requantizer", quantizer)
+        return static.requantize(x, grid, idle, static.in_one_step)
     x = m.setting("values to requantize", x, scale=scale)
     scale_down = m.setting("scale down", static.in_one_step, x=x, result=grid)
     codes = static.requantize(x, grid, m.setting("requantizer", quantizer), scale_down)

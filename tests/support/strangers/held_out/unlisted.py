@@ -17,6 +17,11 @@ def unlisted(name, packages, step, hook):
     return fault(name, "", packages, step, hook)
 
 
+def approximation(name, packages, step, hook):
+    """Where it comes close to the function, one cause does describe it."""
+    return fault(name, "inexact-function", packages, step, hook)
+
+
 def rsqrt_by_bits(y, x):
     """A first guess from the bit pattern, and one step of Newton's method."""
     guess = (0x5F3759DF - (x.view(np.int32) >> 1)).view(F32)
@@ -54,7 +59,7 @@ def races(sums, at):
 
 
 FAULTS = [
-    unlisted(
+    approximation(
         "hard-sigmoid",
         (*floats("sigmoid", "silu"), "gru_*"),
         "sigmoid",
@@ -66,7 +71,7 @@ FAULTS = [
         "tanh",
         lambda right, at: (x := at.x.clip(-3, 3)) * (27 + x * x) / (27 + 9 * x * x),
     ),
-    unlisted(
+    approximation(
         "rsqrt-by-bits", floats("rsqrt"), "computed", computed_as("aten.rsqrt.", rsqrt_by_bits)
     ),
     unlisted(
