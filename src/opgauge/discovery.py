@@ -1,10 +1,13 @@
 """Finding code: what the files of a folder declare, and what a user names."""
 
+import gc
 import importlib
 import importlib.util
 import pkgutil
 import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -43,3 +46,14 @@ def _file(source: str) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Importing makes many objects and no garbage, so the collector need never look at them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -37,7 +37,9 @@ if TYPE_CHECKING:
 Work: TypeAlias = Callable[[Any, Callable[[Any], None]], Any]
 # macOS has fork, but its system libraries may crash in the copy.
 CAN_FORK = sys.platform == "linux" and hasattr(os, "fork")
+JUDGING = "opgauge.verdicts.worker:judge"  # named here, so that it can start before any import
 _LOST, _INTERRUPTED = object(), object()
+_AHEAD: dict[str, list[Child]] = {}  # by their work
 
 
 class Ended(NamedTuple):
@@ -109,10 +111,8 @@ class Pool:
     def _start(self) -> "_Worker":
         if self._forks:
             return _Fork(self._work, [w for w in self._busy if isinstance(w, _Fork)])
-        setup = sys.path, pickle.dumps(self._work)
-        child = Child("opgauge.pool", ONE_THREAD)
-        child.send(setup)
-        return child
+        ahead = _AHEAD.get(self._work) if isinstance(self._work, str) else None
+        return ahead.pop() if ahead else _spawn(self._work)
 
     def _hand_out(self) -> None:
         while self._waiting and len(self._busy) < self._size:
@@ -144,6 +144,24 @@ class Pool:
             worker.stop()
         del self._busy[worker]
         return ended
+
+
+def _spawn(work: Work | str) -> Child:
+    setup = sys.path, pickle.dumps(work)
+    child = Child("opgauge.pool", ONE_THREAD)
+    child.send(setup)
+    return child
+
+
+@contextlib.contextmanager
+def starting_ahead(work: str, count: int) -> Iterator[None]:
+    """Spawns workers for a pool that will be made within, so that they import while we do."""
+    _AHEAD[work] = [_spawn(work) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for unused in _AHEAD.pop(work):
+            unused.stop()
 
 
 def run_in_pool(

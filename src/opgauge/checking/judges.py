@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from opgauge.arithmetics.model import Arithmetic
 from opgauge.judge.observation import Outcome
-from opgauge.pool import Ended, Pool
+from opgauge.pool import JUDGING, Ended, Pool
 from opgauge.results import Result, Rule
 
 
@@ -32,7 +32,7 @@ class Judges:
         self._endings: dict[int, Ended] = {}
         self._early: list[Result] = []  # as each method is judged, before causes are looked for
         self._news = threading.Condition()
-        self._pool = Pool("opgauge.verdicts.worker:judge", size)
+        self._pool = Pool(JUDGING, size)
         self._thread = ThreadPoolExecutor(1)
         self._collecting = self._thread.submit(self._collect, count, on_method)
 

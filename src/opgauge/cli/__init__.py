@@ -1,12 +1,12 @@
 """The `opgauge` command: arguments and exit codes."""
 
-import gc
 import sys
 from collections.abc import Sequence
 
 from opgauge.cli.arguments import parse
 from opgauge.cli.signals import interrupt_on_signals
 from opgauge.cli.streams import outlast_readers
+from opgauge.discovery import importing
 from opgauge.errors import OpgaugeError, left_out, one_line
 
 PASSED, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
@@ -17,11 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse(argv)
         interrupt_on_signals()
-        gc.disable()  # importing makes many objects and no garbage
-        from opgauge.cli import commands
-
-        gc.freeze()
-        gc.enable()
+        with importing():
+            from opgauge.cli import commands
 
         command = getattr(commands, f"{arguments.command}_command")
         return PASSED if command(arguments) else FAILED

@@ -7,6 +7,8 @@ import opgauge
 from opgauge.cli import auditing, hunting, listings
 from opgauge.cli.conclusion import conclude, concluding_if_interrupted, vet_files
 from opgauge.cli.progress import HuntDisplay, ProgressDisplay
+from opgauge.discovery import importing
+from opgauge.pool import JUDGING, starting_ahead
 from opgauge.report.text import printable, show
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 _SELECTION = ("ops", "schemes", "dtypes", "cases", "suite", "sources")
 _RECORDING = (*_SELECTION, "jobs", "memory_budget_gb", "force")
 _CHECKING = ("methods", "shard", "rule", "arithmetic", "expect", "timeout", "verbose")
+_FIRST_JUDGES = 2  # how many more are worth having is known only when the packages are open
 
 
 def _recording_options(arguments: Namespace) -> dict[str, Any]:
@@ -47,9 +50,11 @@ def record_command(arguments: Namespace) -> bool:
 
 def check_command(arguments: Namespace) -> bool:
     options = _checking_options(arguments)
-    with concluding_if_interrupted(arguments), ProgressDisplay("checking") as progress:
-        options["outputs"] = arguments.outputs
-        report = opgauge.check(arguments.paths, progress=progress, **options)
+    with starting_ahead(JUDGING, _FIRST_JUDGES):
+        with importing():
+            check = opgauge.check
+        with concluding_if_interrupted(arguments), ProgressDisplay("checking") as progress:
+            report = check(arguments.paths, outputs=arguments.outputs, progress=progress, **options)
     return conclude(report, arguments)
 
 

@@ -67,6 +67,15 @@ class Clues:
         return self.whole.outside > 0.9 * sum(c.observed.size for c in self.whole.comparisons)
 
     @cached_property
+    def is_far_off(self) -> bool:
+        """Whether some error is about as large as the results are."""
+        return any(
+            np.abs(c.difference).max(initial=0) > np.abs(c.expected.center).max(initial=0) / 4
+            or not np.isfinite(c.expected.center).all()
+            for c in self.whole.comparisons
+        )
+
+    @cached_property
     def is_finite(self) -> bool:
         """Whether the engine has numbers wherever it is wrong."""
         return bool(np.isfinite(self.wrong).all())

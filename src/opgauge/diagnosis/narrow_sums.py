@@ -35,7 +35,8 @@ from opgauge.reference.sites import Edit, Site
 
 _LONGEST_LOOP = 512  # a total that is rounded after each step is slow to reproduce
 _LONGEST_SUM = 1 << 17
-_FINALISTS, _NO_WORSE = 2, 1.2
+_FINALISTS = 2
+_CLOSER, _NO_WORSE, _FAR_WORSE = 0.9, 1.2, 8  # shares of the squared error that an edit leaves
 # Where the bias is added.
 _LAST, _FIRST, _WIDE = "", ", from the bias", ", and adds the bias in float32"
 
@@ -180,6 +181,8 @@ class NarrowSums:
         for fused in (False, True):
             last = self.in_order(Order(fused=fused), walk)
             yield last
+            if self.clues.leaves(last) > _FAR_WORSE:  # as the others would be
+                return
             yield self.in_order(Order(fused=fused), walk, _FIRST)
             if self.clues.leaves(last) < 1:
                 yield self.in_order(Order(fused=fused), walk, _WIDE)
@@ -194,8 +197,11 @@ class NarrowSums:
             o: self.clues.leaves(self.in_order(o, walk))
             for o in [*orders, Order(None, merge=IN_PAIRS)]
         }
+        count = min((site["terms"].count for site in self.clues.sites(self.at)), default=0)
         for order in sorted(left, key=left.__getitem__)[:_FINALISTS]:
-            for merge in MERGES if left[order] < _NO_WORSE else ():
+            # Where each lane has many terms, those make most of the error, and not the merge.
+            is_long = order.lanes is not None and count >= 2 * order.lanes**2
+            for merge in MERGES if left[order] < (_CLOSER if is_long else _NO_WORSE) else ():
                 for bias in (_LAST, _WIDE):
                     if order.lanes or merge in (IN_PAIRS, BY_HALVES):
                         yield self.in_order(order._replace(merge=merge), walk, bias)

@@ -19,6 +19,8 @@ from opgauge.numerics.selection import along_rows
 from opgauge.numerics.value import DIVISION_ROUNDINGS, SIGMAS, Value, all_slack, cleaned
 from opgauge.package.dtypes import Array
 
+_SIDE_BY_SIDE = 8  # rows
+
 
 def _row_total(array: Array) -> Array:
     total: Array = array.sum(-1, keepdims=True)
@@ -59,8 +61,11 @@ def total(terms: Value, running: bool = False) -> Value:
 def running_sum(terms: Array, narrow: Format) -> Array:
     """Of each row, from left to right, with each term and each step rounded to `narrow`."""
     rounded = terms.astype(np.float32).astype(DTYPES[narrow])
-    last: Array = np.add.accumulate(rounded, axis=-1)[..., -1].astype(np.float64)
-    return last
+    if rounded.size < _SIDE_BY_SIDE * max(rounded.shape[-1], 1):
+        last = np.add.accumulate(rounded, axis=-1)[..., -1]
+    else:  # along an outer axis NumPy adds in turn too, and for many rows thrice as fast
+        last = np.add.reduce(np.ascontiguousarray(np.moveaxis(rounded, -1, 0)))
+    return np.asarray(last, np.float64)
 
 
 def in_order(terms: Value, narrow: Format) -> Value:

@@ -20,7 +20,12 @@ ALIGNMENT = 64
 
 
 def _naturals(value: object, limit: int) -> bool:
-    return isinstance(value, list) and all(type(n) is int and 0 <= n <= limit for n in value)
+    if not isinstance(value, list):
+        return False
+    for n in value:  # noqa: SIM110 (twice as fast as `all`, and run for every tensor)
+        if type(n) is not int or not 0 <= n <= limit:
+            return False
+    return True
 
 
 class Tensors(Mapping[str, Array]):
@@ -55,7 +60,7 @@ class Tensors(Mapping[str, Array]):
     def view(self, key: str) -> Array:
         """In place, and so perhaps not aligned."""
         entry, where = self._entries[key], f"tensor {key!r} in {self._what}"
-        code, shape, span = (entry.get(name, "") for name in ("dtype", "shape", "data_offsets"))
+        code, shape, span = entry.get("dtype", ""), entry.get("shape"), entry.get("data_offsets")
         if not isinstance(code, str) or code not in SAFETENSORS_DTYPES:
             raise PackageError(f"{where} has the unknown dtype {code!r}")
         if not _naturals(shape, 2**64):

@@ -199,7 +199,8 @@ def layout(clues: Clues) -> Iterator[Edit]:
             ("reads the weights transposed", lambda w: _unswapped(w, -2, -1)),
             ("reads transposed weights as if they were not", lambda w: w.mT),
         ):
-            yield Edit(text, "weights", partial(_reading, read), whole=True)
+            if clues.is_far_off:  # it takes all the weights to try
+                yield Edit(text, "weights", partial(_reading, read), whole=True)
     yield from _operands()
     for text, choose in _AXES.items():
         yield Edit(f"normalizes {text}", "axes", partial(_other_axes, choose), lambda s: s.value)
