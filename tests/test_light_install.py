@@ -19,3 +19,10 @@ def test_it_is_the_same_project_without_the_heavy_dependencies():
 
 def test_the_example_needs_under_40_lines_of_glue():
     assert len((ROOT / "examples/hunt_c/glue.c").read_text().splitlines()) < 40
+
+
+def test_the_extra_all_has_every_other():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    (everything,) = extras.pop("all")
+    assert set(everything.removeprefix("opgauge[").removesuffix("]").split(",")) == set(extras)

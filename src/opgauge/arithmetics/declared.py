@@ -24,6 +24,7 @@ from opgauge.reference.sites import Standing
 
 # These ops are emulated bit for bit, and so can't take a range for an input.
 _BIT_FOR_BIT = ("quantized_decomposed.", "opgauge.quantize_w8")
+_IN_FLOAT32, _LAST_CASTS = "in float32", ("round.product", "round.bias", "round.outputs")
 
 
 class Declared:
@@ -59,8 +60,11 @@ class Declared:
             stated = {key: value for key, value in stated.items() if edits.is_loose(key, value)}
         if put_off:
             stated = {"round.outputs": put_off[0], **stated}
-        if stated.get("round.outputs") and self._is_fused(m, step):
+        fusion = self._fusion(m, step) if stated.get("round.outputs") else ROUNDED
+        if fusion == UNROUNDED:
             self._put_off[step.outputs[0]] = stated.pop("round.outputs")
+        elif fusion == _IN_FLOAT32:
+            stated = {key: value for key, value in stated.items() if key not in _LAST_CASTS}
         if step.op.startswith(_BIT_FOR_BIT) and not step.is_quantization:
             stated = _with_definite_inputs(m, stated)
         elif "may_flush" in stated and any(_has_denormals(values[name]) for name in step.inputs):
@@ -70,11 +74,13 @@ class Declared:
             self._standing[key] = edits.standing(stated, step)
         return self._standing[key]
 
-    def _is_fused(self, m: Maths, step: Step) -> bool:
-        """A kernel that applies the next, elementwise op too rounds its outputs only after that."""
+    def _fusion(self, m: Maths, step: Step) -> str:
+        """A kernel that applies the next, elementwise op too rounds its outputs only after that.
+        One that adds a bias as well may do all of those last steps in float32."""
         if len(self._method.graph.nodes) == 1 or step.outputs[0] not in self._fusable:
-            return False
-        return m.choose(f"outputs of {step.name}", (ROUNDED, UNROUNDED)) == UNROUNDED
+            return ROUNDED
+        in_float32 = () if step.arguments.get("bias") is None else (_IN_FLOAT32,)
+        return m.choose(f"outputs of {step.name}", (ROUNDED, UNROUNDED, *in_float32))
 
     @cached_property
     def _fusable(self) -> set[str]:

@@ -11,7 +11,7 @@ Each place has the words that reports use for it. Some need more:
 - `function_steps` are all steps of x (1 + erf(x / sqrt(2))) / 2, of its form with tanh, and of 1 /
   (1 + exp(-x)), in any of their common arrangements.
 - If one elementwise op alone reads a result, the rounding of `outputs` may come after that op
-  instead, as in a fused kernel.
+  instead, as in a fused kernel. That kernel may also leave its bias and outputs unrounded.
 """
 
 from typing import NamedTuple

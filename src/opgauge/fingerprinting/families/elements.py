@@ -1,5 +1,7 @@
 """Ops without a sum: functions of one element, arithmetic on two, and those that only select."""
 
+from typing import Any
+
 import numpy as np
 
 from opgauge.drafts import Draft, schemes
@@ -15,6 +17,7 @@ from opgauge.package.dtypes import Array
 
 _SHAPE = (31, 67)  # odd, so that every vector width leaves a tail
 _POSITIVE = ("log", "log2", "log10", "sqrt", "rsqrt")
+_OTHER_FORMS: dict[str, dict[str, Any]] = {"gelu": {"approximate": "tanh"}, "elu": {"alpha": 1.3}}
 
 
 class _Elements(Family):
@@ -45,7 +48,7 @@ class Function(_Elements):
 
     def survey(self, subject: Subject) -> list[Sizes]:
         """Far from zero an engine may have a fault, and that must not hide what it does nearby."""
-        forms: list[Sizes] = [{}, {"by tanh": 1}] if subject.op == "gelu" else [{}]
+        forms: list[Sizes] = [{}, {"other form": 1}] if subject.op in _OTHER_FORMS else [{}]
         return forms + [{**form, "wide": 1} for form in forms if not subject.is_static]
 
     def build(self, subject: Subject, sizes: Sizes, data: ProbeData) -> Draft:
@@ -55,7 +58,7 @@ class Function(_Elements):
             calls = [self._arguments(subject, "wide" in sizes, data) for _ in range(2)]
         if subject.op == "log1p" or subject.op in _POSITIVE:
             calls = [np.where(x < -0.95 * (subject.op == "log1p"), -x, x) for x in calls]
-        options = {"approximate": "tanh"} if "by tanh" in sizes else {}
+        options = _OTHER_FORMS[subject.op] if "other form" in sizes else {}
         return subject.draft([[x] for x in calls], **options)
 
     def _arguments(self, subject: Subject, is_wide: bool, data: ProbeData) -> Array:
