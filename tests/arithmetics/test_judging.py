@@ -235,6 +235,20 @@ def test_the_steps_of_a_formula_are_predicted(kernel, function, statements):
     assert not passes(y, function, *inputs, arithmetic=statements.replace("bf16", "f16"))
 
 
+def test_a_fused_kernel_may_take_its_last_steps_in_float32_but_a_lone_one_may_not():
+    rng = np.random.default_rng(0)
+    x, w, b = (rng.standard_normal(shape, F32) for shape in ((9, 24), (17, 24), (17,)))
+    stated = 'round = { operands = "bf16", bias = "bf16", outputs = "bf16" }'
+    y = r(x) @ r(w).T + b
+
+    def fused(*operands):
+        return torch.relu(torch.nn.functional.linear(*operands))
+
+    assert passes(np.maximum(y, 0), fused, x, w, b, arithmetic=stated)
+    assert not passes(np.maximum(y + 2 * (r(b) - b), 0), fused, x, w, b, arithmetic=stated)
+    assert not passes(y, torch.nn.functional.linear, x, w, b, arithmetic=stated)
+
+
 def test_a_short_multiplier_is_predicted(path):
     """The engine scales exact sums by a multiplier of 8 bits, so that many codes show it."""
 
