@@ -238,7 +238,7 @@ def test_the_steps_of_a_formula_are_predicted(kernel, function, statements):
 def test_a_fused_kernel_may_take_its_last_steps_in_float32_but_a_lone_one_may_not():
     rng = np.random.default_rng(0)
     x, w, b = (rng.standard_normal(shape, F32) for shape in ((9, 24), (17, 24), (17,)))
-    stated = 'round = { operands = "bf16", bias = "bf16", outputs = "bf16" }'
+    stated = 'ops = "linear"\nround = { operands = "bf16", bias = "bf16", outputs = "bf16" }'
     y = r(x) @ r(w).T + b
 
     def fused(*operands):

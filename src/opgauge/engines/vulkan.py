@@ -67,6 +67,8 @@ class VulkanEngine:
         weight, bias, dynamic = (op.args.get(key) for key in ("weight", "bias", "dynamic"))
         if weight is None or isinstance(weight, Tensor) or isinstance(bias, Tensor):
             raise Unsupported("a linear whose weight and bias are not constants")
+        if 0 in (weight.codes if isinstance(weight, QuantizedConstant) else weight).shape:
+            raise Unsupported("a linear with an empty weight")
         if not isinstance(weight, QuantizedConstant):
             if dynamic is not None:
                 raise Unsupported("dynamic quantization with float weights")
