@@ -137,6 +137,8 @@ def _digits(numbers: Array) -> Array:
 
 def ignores_its_input(recorded: Fit) -> bool:
     """Such an engine matches an edit that skips everything by accident."""
+    if all(np.isinf(c.observed).all() for c in recorded.comparisons):  # that takes an overflow
+        return False
     return all(
         _is_flat(c.observed) or (_rows_alike(c.observed) and not _rows_alike(c.expected.center))
         for c in recorded.comparisons

@@ -282,7 +282,7 @@ class Casebook:
         for cause, own in sorted(by_cause.items(), key=lambda item: item[0].id):
             texts = [edit.family or edit.text for edit in own]
             if any(edit.loose and self._is_allowed(edit) for edit in own):
-                how = ", in an unknown order" * (cause.shows is None)
+                how = ", in an unknown order" * any(edit.family for edit in own)
                 texts[-1] += f"{how}, so the bound is wide and may hide other faults"
             alike = [e for fit in (own, *fits) for e in fit if self.cause_of(e) is cause]
             reached = (failure.nodes_of.get(edit, []) for edit in alike)

@@ -33,8 +33,9 @@ from opgauge.numerics.value import Value, enclosing
 from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 
-_LONGEST_LOOP = 512  # a total that is rounded after each step is slow to reproduce
-_LONGEST_SUM = 1 << 17
+# A total that is rounded after each step is slow to reproduce.
+_SHORT_LOOP, _LONGEST_LOOP = 128, 512
+_LONGEST_FUSED, _LONGEST_SUM = 1 << 13, 1 << 17
 _FINALISTS = 2
 _CLOSER, _NO_WORSE, _FAR_WORSE = 0.9, 1.2, 8  # shares of the squared error that an edit leaves
 # Where the bias is added.
@@ -154,7 +155,7 @@ class NarrowSums:
         return Edit(text, self.at, change, when, family=self.family, loose=total is _any_order)
 
     def in_order(self, order: Order, walk: Walk, bias: str = _LAST) -> Edit:
-        steps = _has_steps(order.lanes or 1, _LONGEST_LOOP if order.fused else _LONGEST_SUM)
+        steps = _has_steps(order.lanes or 1, _LONGEST_FUSED if order.fused else _LONGEST_SUM)
 
         def when(site: Site) -> bool:
             is_short = (
@@ -177,8 +178,20 @@ class NarrowSums:
             yield from self._in_vectors(walk)
         yield from self._in_blocks()
 
+    @property
+    def _terms(self) -> int:
+        """Of the shortest sum."""
+        return min((site["terms"].count for site in self.clues.sites(self.at)), default=0)
+
+    def _is_worth_fusing(self, order: Order, walk: Walk) -> bool:
+        """A long fused sum is slow to reproduce, and has most errors in common with the unfused."""
+        is_short = self._terms <= _SHORT_LOOP * (order.lanes or 1)
+        return is_short or self.clues.leaves(self.in_order(order, walk)) < _CLOSER
+
     def _term_by_term(self, walk: Walk) -> Iterator[Edit]:
         for fused in (False, True):
+            if fused and not self._is_worth_fusing(Order(), walk):
+                return
             last = self.in_order(Order(fused=fused), walk)
             yield last
             if self.clues.leaves(last) > _FAR_WORSE:  # as the others would be
@@ -192,15 +205,15 @@ class NarrowSums:
         merged, so only the best get each way of merging them, and of adding the bias."""
         if not self.clues.within_reach(self.in_order(Order(4, merge=IN_PAIRS), walk)):
             return
-        orders = [Order(n, fused, IN_PAIRS) for n in (4, 8, 16, 32) for fused in (False, True)]
+        orders = [Order(lanes, merge=IN_PAIRS) for lanes in (4, 8, 16, 32)]
+        orders += [o._replace(fused=True) for o in orders if self._is_worth_fusing(o, walk)]
         left = {
             o: self.clues.leaves(self.in_order(o, walk))
             for o in [*orders, Order(None, merge=IN_PAIRS)]
         }
-        count = min((site["terms"].count for site in self.clues.sites(self.at)), default=0)
         for order in sorted(left, key=left.__getitem__)[:_FINALISTS]:
             # Where each lane has many terms, those make most of the error, and not the merge.
-            is_long = order.lanes is not None and count >= 2 * order.lanes**2
+            is_long = order.lanes is not None and self._terms >= 2 * order.lanes**2
             for merge in MERGES if left[order] < (_CLOSER if is_long else _NO_WORSE) else ():
                 for bias in (_LAST, _WIDE):
                     if order.lanes or merge in (IN_PAIRS, BY_HALVES):

@@ -89,6 +89,12 @@ def _span(bad: Any, noun: str) -> str | None:
     return None
 
 
+def _border(bad: Any) -> int | None:
+    """How far into an image its errors reach, if they leave much of it clean."""
+    depths = range(1, min(bad.shape) // 3 + 1)
+    return next((n for n in depths if not bad[n:-n, n:-n].any()), None)
+
+
 def _places(outside: Array) -> Iterator[str]:
     """`outside` has a first axis over the calls, and then the output's own."""
     if not outside.any():
@@ -101,6 +107,8 @@ def _places(outside: Array) -> Iterator[str]:
             spans.append(f"{span} along axis {axis - 1}" if noun == "position" else span)
     if spans:
         yield f"The errors lie only in {' and '.join(spans)}."
+    elif rank > 2 and (depth := _border(outside.any(tuple(range(rank - 1))))):
+        yield f"The errors lie only within {depth} of the borders of the last two axes."
     else:
         yield "The errors are spread over the whole output."
 
@@ -137,8 +145,11 @@ def _trend(part: Comparison) -> Iterator[str]:
         and np.sum((error - gain * center) ** 2) <= (1 - _EXPLAINED) * (error @ error)
     ):
         factor = round(1 + gain, 2 - math.floor(math.log10(abs(gain))))  # three digits of the gain
-        yield f"It is a gain: the outputs are {factor} times the reference."
+        left = np.abs(error - gain * center) > 2 * part.allowance[usable]
+        how, near = ("roughly a gain", "about ") if left.any() else ("a gain", "")
+        yield f"It is {how}: the outputs are {near}{factor} times the reference."
     elif np.sum((error - error.mean()) ** 2) <= (1 - _EXPLAINED) * (error @ error):
-        yield f"It is an offset of {error.mean():+.3g}."
+        left = np.abs(error - error.mean()) > 2 * part.allowance[usable]
+        yield f"It is {'roughly ' * bool(left.any())}an offset of {error.mean():+.3g}."
     else:
         yield "It is neither a gain nor an offset."

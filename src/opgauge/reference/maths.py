@@ -256,9 +256,14 @@ class Maths:
         exponents = self.site("exponents", x - shift)
         return self.site("exponentials", functions.shifted_exp(exponents, x)), shift
 
-    def weighted_mean(self, weights: Value, values: Value) -> Value:
-        """Of `values` [..., N, K], for each row of `weights` [..., M, K]."""
-        total = self.site("sum of exponentials", self.sum(weights), Kind.STATISTIC)
+    def sum_of_exponentials(self, terms: Value, shift: Value) -> Value:
+        facts = {"count": terms.shape[-1], "shift": shift}
+        return self.site("sum of exponentials", self.sum(terms), Kind.STATISTIC, **facts)
+
+    def weighted_mean(self, logits: Value, values: Value) -> Value:
+        """Of `values` [..., N, K], by the softmax of each row of `logits` [..., M, K]."""
+        weights, shift = self.shifted_exp(logits)
+        total = self.sum_of_exponentials(weights, shift)
         names = ("probabilities", "values", "bias")
         # Dividing last keeps the total's error a mere gain. An edit needs the quotients.
         if self.is_edited("probabilities", Kind.LEFT):

@@ -19,6 +19,9 @@ from opgauge.reference.weights import Weight
 from opgauge.reference.window import Window
 
 _INDEX = np.dtype(np.int64)
+# The arguments that an edit may change. They leave shapes alone, and no formula remembers by them.
+_LIMITS = {"min", "max", "min_val", "max_val", "threshold"}
+_SETTINGS = _LIMITS | {"alpha", "beta", "negative_slope", "lambd", "align_corners"}
 
 
 def maths_for(
@@ -76,7 +79,10 @@ def _computed(m: Maths, step: Step, values: Mapping[str, Any]) -> list[Any]:
     if not step.is_quantization:
         for number, name in enumerate(n for n in tensors if arguments[n].is_float):
             site = "other inputs" if number else "first input"
-            arguments[name] = m.site(site, arguments[name], Kind.INPUT)
+            source = step.arguments[name].name
+            arguments[name] = m.site(site, arguments[name], Kind.INPUT, source=source)
+        for name in _SETTINGS.intersection(arguments):
+            arguments[name] = m.setting(f"argument {name}", arguments[name])
     if step.formula.elementwise:
         operands = [arguments[name] for name in tensors]
         operands = operands if step.is_quantization else m.setting("operands", operands)

@@ -9,6 +9,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
+from opgauge.diagnosis.row_factors import row_factors
 from opgauge.judge.bound import Comparison
 from opgauge.numerics.formats import F32
 from opgauge.numerics.functions import FUNCTIONS, Function, roundings_at
@@ -17,6 +18,7 @@ from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 
 _ULPS, _LEAST_ERROR = 8, 2.0**-10  # what an approximation may cost: the larger of the two
+_GATE_ULPS = 1.5  # at 1, for the sigmoid or the erf inside an activation
 _ESTIMATE = 2.0**-7  # a processor's estimate without a Newton step, or an integer trick with one
 _FUNCTIONS = tuple(f"function {name}" for name, f in FUNCTIONS.items() if not f.is_exact)
 _FEWEST = 6  # wrong outputs
@@ -34,9 +36,11 @@ def _loosened(least: float, old: Any, site: Site) -> Any:
         return old.widened(error * np.abs(old.center) + form.smallest_normal)
     function: Function = old
     more, flushed = error / F32.roundoff, form.smallest_normal / F32.roundoff
+    # Where a gate is near zero this is far more than the result, and would cover another function.
+    of_a_gate = max(2 * _GATE_ULPS * form.roundoff, least) / F32.roundoff
 
     def absolute(x: Array) -> Any:
-        gate = more * (roundings_at(x, function.absolute) > 0) * np.maximum(np.abs(x), 1)
+        gate = of_a_gate * (roundings_at(x, function.absolute) > 0) * np.maximum(np.abs(x), 1)
         return _plus(function.absolute, gate + flushed, x)
 
     return function._replace(relative=partial(_plus, function.relative, more), absolute=absolute)
@@ -63,29 +67,15 @@ def _is_a_function_of_the_value(part: Comparison) -> bool:
     return bool(is_smooth or excess.max() < _LAST_BITS)
 
 
-def _outlasts_a_gain(part: Comparison) -> bool:
-    """A row's wrong sum or scale is a gain of that row, and no matter of a function."""
-    center, observed = (
-        np.nan_to_num(a, posinf=0, neginf=0) for a in (part.expected.center, part.observed)
-    )
-    weights = center / part.yardstick**2
-    gains = (weights * observed).sum(-1, keepdims=True) / (weights * center).sum(-1, keepdims=True)
-    left = np.abs(observed - np.nan_to_num(gains) * center) > 1.1 * part.allowance
-    return bool(left.sum() >= min(np.count_nonzero(part.excess > 1) / 4, _FEWEST))
-
-
 def _looks_approximated(clues: Clues) -> bool:
     # There the errors may as well come from what the function is given.
     if clues.sites("dot products", "angles") or clues.whole.outside < _FEWEST:
         return False
     parts = [part for part in clues.whole.comparisons if not part.inside]
-    has_rows = bool(clues.sites("row sums"))
-    return all(
-        part.expected.is_float
-        and _is_a_function_of_the_value(part)
-        and (not has_rows or _outlasts_a_gain(part))
-        for part in parts
-    )
+    if not all(part.expected.is_float and _is_a_function_of_the_value(part) for part in parts):
+        return False
+    # A row's wrong sum or scale is a gain of that row, and no matter of a function.
+    return not clues.sites("row sums") or row_factors(clues) is None
 
 
 @cause(

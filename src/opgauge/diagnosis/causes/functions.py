@@ -8,7 +8,7 @@ import numpy as np
 
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
-from opgauge.diagnosis.edits import replacing, setting
+from opgauge.diagnosis.edits import replacing, setting, together
 from opgauge.numerics.formats import F16, F32, Format
 from opgauge.numerics.functions import FUNCTIONS, Function, gelu_argument, sigmoid
 from opgauge.numerics.value import Value
@@ -78,7 +78,11 @@ def activation_overflow(clues: Clues) -> Iterator[Edit]:
                 lambda site: site["argument"].is_codes,
             )
         text = f"overflows {form.name} in log(1 + exp(x))"
-        yield Edit(text, "function softplus", partial(_overflowing, np.positive, form, np.inf))
+        inner = Edit(text, "function softplus", partial(_overflowing, np.positive, form, np.inf))
+        yield inner
+        if clues.nodes(inner):
+            lost = setting("", "argument threshold", np.inf, lambda s: np.isscalar(s.value))
+            yield together(f"{text}, and has no threshold", inner, lost)
 
 
 @cause(

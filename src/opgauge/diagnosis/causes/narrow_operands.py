@@ -22,6 +22,7 @@ _WAYS: list[tuple[str, Format, Rounding]] = [
     ("rounds, with halves away from zero,", TF32, half_away),
     *(("truncates", narrow, np.trunc) for narrow in (TF32, BF16, F16)),
 ]
+_MOST_INPUTS = 6  # that are each tried alone
 _WEIGHT_CASTS: dict[str, Rounding] = {
     "the weights too": np.rint,
     "truncates the weights": np.trunc,
@@ -99,6 +100,22 @@ def _all_at_once(clues: Clues, narrow: Format) -> Iterator[Edit]:
         yield together(f"rounds positions, angles and their sines to {name}", positions, steps)
 
 
+def _given_inputs(clues: Clues, narrow: Format) -> Iterator[Edit]:
+    """In a function of several ops, an input such as a table of sines may be stored narrow."""
+    given = clues.focus.trial.observation.method.graph.inputs
+    read = {site["source"] for site in clues.sites(Kind.INPUT) if site.scope.format != narrow}
+    if clues.is_one_node or not (names := [name for name in given if name in read]):
+        return
+    groups = {"all of the function's inputs": names}
+    if 1 < len(names) <= _MOST_INPUTS:
+        groups["all of the function's inputs but the first"] = names[1:]
+        groups |= {f"the function's input {given.index(name)}": [name] for name in names}
+    for what, own in groups.items():
+        when = partial(lambda own, site: site["source"] in own, own)
+        text = f"rounds {what} to {narrow.name}"
+        yield Edit(text, Kind.INPUT, partial(_through, narrow, np.rint), when)
+
+
 @cause(
     "narrow-operands",
     "fault",
@@ -121,6 +138,7 @@ def narrow_operands(clues: Clues) -> Iterator[Edit]:
                 )
     for narrow in (F16, BF16):
         yield from _all_at_once(clues, narrow)
+        yield from _given_inputs(clues, narrow) if in_reach else ()
         for name in clues.names(Kind.INTERMEDIATE):
             yield rounding(f"rounds the {name} to {narrow.name}", name, narrow.without_overflow())
         text = f"decodes a weight as code x scale + offset, with each step in {narrow.name}"

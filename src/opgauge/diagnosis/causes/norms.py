@@ -9,6 +9,7 @@ import numpy as np
 from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import changing, setting
+from opgauge.diagnosis.row_factors import row_factors
 from opgauge.numerics import sums
 from opgauge.numerics.formats import BF16, F16, F32
 from opgauge.numerics.functions import FUNCTIONS, apply
@@ -20,6 +21,8 @@ _EPSILONS = [
     *(10.0**-n for n in (5, 6, 12, 3, 4, 7, 8, 9, 10)),
     *(2 * form.roundoff for form in (F32, F16, BF16)),  # what `finfo` calls eps
 ]
+_LARGE_MEAN = 100  # its square, in variances
+_MANY_ROWS = 12  # so many roundings don't all go one way
 _root = partial(apply, FUNCTIONS["sqrt"])
 # What a row is divided by, from its variance and epsilon.
 _DIVISORS: dict[str, Callable[[Value, float], Value]] = {
@@ -73,6 +76,18 @@ def _one_pass_in_any_order(variance: Value, site: Site) -> Value:
     return replace(difference, center=np.maximum(difference.center, 0))
 
 
+def _cancels(clues: Clues) -> bool:
+    """Whether each row's factor is off by about as much as one pass would put it on this data."""
+    sites = [site for site in clues.sites("variance") if site["centered"]]
+    if len(sites) != 1 or (shares := row_factors(clues)) is None:
+        return False
+    x = sites[0]["x"].center
+    offset = float(np.median(x.mean(-1) ** 2 / x.var(-1)))
+    roundings = np.sqrt(np.mean(shares**2)) / (F32.roundoff * offset)
+    is_either_way = len(shares) < _MANY_ROWS or shares.min() < 0 < shares.max()
+    return offset > _LARGE_MEAN and is_either_way and 0.05 < roundings < 2 + np.sqrt(x.shape[-1])
+
+
 def _padded(tile: int, count: int, site: Site) -> int:
     return count + -count % tile
 
@@ -82,6 +97,7 @@ def _padded(tile: int, count: int, site: Site) -> int:
     "fault",
     "Divides a variance's squares by the wrong count, or takes them in one pass that cancels.",
     "Subtract the mean first, or use Welford's update; divide by n, less var's correction.",
+    shows=_cancels,
 )
 def variance(clues: Clues) -> Iterator[Edit]:
     divides = "divides the sum of squares by"

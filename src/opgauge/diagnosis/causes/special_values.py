@@ -38,7 +38,7 @@ def _follows_the_values(part: Comparison) -> bool:
     for side in (center >= 1, center <= -1, np.abs(center) < 1):
         if (own := center[wrong & side]).size:
             alike |= (own.min() <= center) & (center <= own.max())
-    return not wrong.all() and 2 * np.count_nonzero(alike & ~wrong) <= np.count_nonzero(wrong)
+    return not wrong.all() and bool(2 * (alike & ~wrong).sum() <= wrong.sum())
 
 
 @cause(

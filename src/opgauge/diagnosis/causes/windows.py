@@ -1,4 +1,4 @@
-"""What a convolution or a pooling does at the border of its input."""
+"""What a kernel does at the border of its input."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,6 +7,7 @@ from opgauge.diagnosis.cause import cause
 from opgauge.diagnosis.clues import Clues
 from opgauge.diagnosis.edits import setting
 from opgauge.numerics.formats import F16, F32
+from opgauge.numerics.functions import FUNCTIONS, apply
 from opgauge.numerics.value import Value
 from opgauge.reference.sites import Edit, Site
 
@@ -15,11 +16,16 @@ def _code(code: int, fill: float, site: Site) -> float:
     return float(site["x"].grid.values(code))
 
 
+def _with_zero_logits(tile: int, total: Value, site: Site) -> Value:
+    count: int = -site["count"] % tile
+    return total + apply(FUNCTIONS["exp"], -site["shift"]) * count
+
+
 @cause(
     "padding-value",
     "fault",
-    "Pads with a value that counts: code 0, which is not real zero, or 0 in a max pooling.",
-    "Pad a quantized input with its zero point, and a max pooling with -inf.",
+    "Pads with a value that counts: code 0, which is not real zero, or 0 in a max or a softmax.",
+    "Pad a quantized input with its zero point, and a max pooling or a softmax's row with -inf.",
 )
 def padding_value(clues: Clues) -> Iterator[Edit]:
     for text, code in (("code 0", 0), ("the unsigned code 0", -128)):
@@ -27,6 +33,13 @@ def padding_value(clues: Clues) -> Iterator[Edit]:
     yield setting("pads a max pooling with 0", "pool padding", 0.0)
     text = "pads a max pooling with code 0"
     yield Edit(text, "pool padding", partial(_code, 0), lambda site: site["x"].is_codes)
+    for tile in (4, 8, 16, 32, 64, 128):
+        yield Edit(
+            f"pads the logits of a softmax with 0, to a multiple of {tile}",
+            "sum of exponentials",
+            partial(_with_zero_logits, tile),
+            partial(lambda tile, site: site["count"] % tile, tile),
+        )
 
 
 def _from(start: float, candidates: Value, site: Site) -> Value:

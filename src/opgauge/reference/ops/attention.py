@@ -48,7 +48,7 @@ def attention(
                 np.arange(keys) > m.indices(-2, queries)[:, None] + diagonal, -np.inf
             )
         scores = m.site("masked scores", scores, Kind.STATISTIC)
-        y = m.weighted_mean(m.shifted_exp(scores)[0], m.crop(vs, but=[-2, -3]).moveaxis(-1, -2))
+        y = m.weighted_mean(scores, m.crop(vs, but=[-2, -3]).moveaxis(-1, -2))
         unseeing = np.isneginf(scores.center).all(-1, keepdims=True)
         return y.where(unseeing, m.setting("empty row", 0.0, masked=bool(unseeing.any())))
 

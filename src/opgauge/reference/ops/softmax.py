@@ -8,14 +8,14 @@ from opgauge.reference.choices import UNROUNDED
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
 from opgauge.reference.rows import Rows, axes_of
-from opgauge.reference.sites import Kind
 
 
 @formula("aten.softmax", "aten._softmax", "aten._safe_softmax")
 def softmax(m: Maths, x: Value, dim: int, weighs_values: bool = False) -> Value:
     axes = m.setting("axes", axes_of(x, dim), rank=x.ndim)
     rows = Rows(m.crop(x, but=axes), axes)
-    numerators = terms = m.shifted_exp(rows.value)[0]
+    terms, shift = m.shifted_exp(rows.value)
+    numerators = terms
     # A kernel may keep the exponentials in its output, and sum them before or after that.
     # Along an inner axis, PyTorch does so just for the rows that fill no whole vector.
     ways = (UNROUNDED, "after the sum", "before the sum", "some, after the sum")
@@ -23,7 +23,7 @@ def softmax(m: Maths, x: Value, dim: int, weighs_values: bool = False) -> Value:
     if way != UNROUNDED:
         numerators = m.partly_rounded(terms) if "some" in way else terms.rounded(m.scope.format)
         terms = numerators if way == "before the sum" else terms
-    total = m.site("sum of exponentials", m.sum(terms), Kind.STATISTIC)
+    total = m.sum_of_exponentials(terms, shift)
     masked = np.isneginf(rows.value.center.max(-1, keepdims=True, initial=-np.inf))
     y = rows.restored(open_nan.as_limit(m, numerators / total, masked))
     # Flash attention rounds the numerators, under a running maximum that we can't know.
@@ -35,7 +35,7 @@ def log_softmax(m: Maths, x: Value, dim: int) -> Value:
     axes = m.setting("axes", axes_of(x, dim), rank=x.ndim)
     rows = Rows(m.crop(x, but=axes), axes)
     e, shift = m.shifted_exp(rows.value)
-    total = m.may_round("sum", m.site("sum of exponentials", m.sum(e), Kind.STATISTIC))
+    total = m.may_round("sum", m.sum_of_exponentials(e, shift))
     logarithm = m.may_round("logarithm", m.apply("log", total))
     return rows.restored(m.deviations(rows.value, shift) - logarithm)
 

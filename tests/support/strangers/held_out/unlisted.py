@@ -59,7 +59,7 @@ def races(sums, at):
 
 
 FAULTS = [
-    approximation(
+    unlisted(
         "hard-sigmoid",
         (*floats("sigmoid", "silu"), "gru_*"),
         "sigmoid",
@@ -89,8 +89,12 @@ FAULTS = [
         "results",
         each_float(lambda y: y * (y / 6 + 0.5).clip(0, 1)),
     ),
-    unlisted(
-        "alpha-squared", floats("sub"), "arguments", argument("aten.sub.", 2, lambda a, _: a * a)
+    fault(
+        "alpha-squared",
+        "argument",
+        floats("sub"),
+        "arguments",
+        argument("aten.sub.", 2, lambda a, _: a * a),
     ),
     unlisted(
         "rope-of-another-base",
