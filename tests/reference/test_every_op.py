@@ -1,5 +1,7 @@
 """Each op with a formula: PyTorch's kernel passes in every dtype, and a 16-bit store fails."""
 
+from dataclasses import replace
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -7,8 +9,10 @@ import torch
 
 from opgauge import assertion
 from opgauge.errors import Unsupported
+from opgauge.judge.trial import Hypothesis, Trial
 from opgauge.package.dtypes import F32
 from opgauge.reference.formula import formulas, plain_name
+from opgauge.reference.sites import Edit, Kind
 from tests.support import aten_examples, aten_spellings
 from tests.support.invariants import verdict_on
 
@@ -26,12 +30,28 @@ def observed(example, as_called, dtype):
         return assertion.observe(example.function, example.inputs_in(dtype), [])
 
 
+@np.errstate(all="ignore")
+def assert_the_quick_look_meets_the_same_choices(observation):
+    """The search for honest choices leaves out the bounds, and would never try one it can't see."""
+    trial, seen = Trial(replace(observation, engine=observation.golden)), []
+
+    def note(y, site):
+        seen.append((site.scope.node, site.name, y.pending))
+        return y
+
+    noting = Hypothesis(edits=(Edit("", Kind.RESULT, note),))
+    assert trial.fit(noting, rough=True).freedoms == trial.fit(noting).freedoms
+    assert len(set(seen)) == len({place[:2] for place in seen})
+
+
 @pytest.mark.parametrize(("example", "as_called"), EXAMPLES, ids=[e.name for e, _ in EXAMPLES])
 def test_pytorch_passes_and_a_narrow_store_fails(example, as_called):
     for dtype in example.dtypes:
         observation = observed(example, as_called, dtype)
         result = verdict_on(observation, observation.golden)
         assert (result.verdict, result.rule) == ("pass", "bound"), (dtype, result.message)
+        if dtype == torch.float16:
+            assert_the_quick_look_meets_the_same_choices(observation)
         if dtype == torch.float32:
             for narrow in (ml_dtypes.bfloat16, np.float16)[: 1 + (result.resolution < 5e-5)]:
                 [ys] = observation.golden

@@ -30,13 +30,14 @@ import numpy as np
 from opgauge.numerics import block_sums
 from opgauge.numerics.dynamic import SCALE_ERROR, Activations
 from opgauge.numerics.formats import Format
-from opgauge.numerics.leaning import SHORT, Likeness, leaning_steps
+from opgauge.numerics.leaning import LONG, SHORT, Likeness, beyond_chance, in_turn, leaning_steps
 from opgauge.numerics.value import SIGMAS, Value, cleaned, promoted
-from opgauge.package.dtypes import Array
+from opgauge.package.dtypes import F64, Array
 
 # Decoding and multiplying round each term a few times. In all, that is no worse than this many
 # further additions.
 TERM_ROUNDINGS = 16
+_MOST_REPLAYED = 1 << 22  # terms
 
 
 @dataclass(eq=False)
@@ -184,6 +185,9 @@ def dot(terms: Terms) -> Value:
         slack += x.unit * reach * _leaning(Likeness(sizes, x.unit), w.likeness, terms.count)
     slack += additions * x.tiny  # an engine may flush denormal terms to zero
     sigma = x.unit * np.sqrt(variance)
+    if terms.count >= LONG and center.size and dtype != F64:
+        slack += beyond_chance(_against_flat_rows(terms.x, terms.w), sigma)
+        slack += beyond_chance(_against_flat_rows(terms.w, terms.x).mT, sigma)
     return Value(center, dtype, cleaned(slack, center), cleaned(sigma, center), pending=True)
 
 
@@ -205,6 +209,18 @@ def _integer_variance(terms: Terms, reach: Array) -> Array:
         offsets = offsets + times(one_sign, w.group_offsets)
     variance: Array = 3 * -(-terms.count // w.group_size) * (reach + offsets) ** 2
     return variance
+
+
+def _against_flat_rows(left: Array, right: Array) -> Array:
+    """The errors of adding in turn, where a row of `right` is constant and so keeps a ramp one."""
+    flat = (right[..., :SHORT] == right[..., :1]).all(-1) & (right[..., 0] != 0)
+    rows = np.flatnonzero(flat.any(tuple(range(flat.ndim - 1))))
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    if not 0 < len(rows) * math.prod((*batch, *left.shape[-2:])) <= _MOST_REPLAYED:
+        return np.zeros((1, 1))
+    errors = np.zeros((*batch, left.shape[-2], right.shape[-2]))
+    errors[..., rows] = in_turn(left[..., None, :] * right[..., None, rows, :])[..., 0]
+    return errors
 
 
 def _leaning(left: Likeness, right: Likeness, count: int) -> Array:

@@ -161,7 +161,7 @@ def power(base: Operand, exponent: Operand) -> Value:
     a, b = aligned(base, exponent)
     y = corners(np.power, a, b)
     if y.rough or not y.is_float:
-        return y
+        return replace(y, pending=y.is_float)
     if not a.exact:  # the corners miss zero, where an even power turns and a negative has a pole
         y = enclosing(y.center, y.dtype, *y.ends, np.power(np.clip(0, *a.ends), b.center))
     log = np.nan_to_num(np.abs(np.log(np.abs(a.center))), posinf=0)

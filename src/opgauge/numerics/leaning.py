@@ -16,6 +16,7 @@ import numpy as np
 from opgauge.package.dtypes import Array
 
 SHORT = 16  # so few terms can't lean by more than the allowance for random errors
+LONG = 128  # nor can fewer than this on a ramp
 _WIDER = 8  # a smooth distribution has this many times as many pairs in bins this much wider
 
 
@@ -84,3 +85,33 @@ def leaning_steps(count: int, alike: Array | float, tiny: Array | float) -> Arra
     steps = count * np.minimum(2 * np.sqrt(alike) + tiny, 1)
     beyond: Array = np.maximum(steps - math.sqrt(count), 0)
     return beyond
+
+
+def in_turn(terms: Array) -> Array:
+    """The largest error that a float32 sum of each row has on its way, from either end.
+
+    On a ramp no two terms are alike, but what they lose to the total's last place may be.
+    """
+    narrow, worst = terms.astype(np.float32), np.zeros(())
+    for rows in (narrow, narrow[..., ::-1]):
+        errors = np.abs(rows.cumsum(-1) - rows.cumsum(-1, np.float64))
+        worst = np.fmax(worst, np.where(np.isfinite(errors), errors, 0).max(-1, keepdims=True))
+    return worst
+
+
+def beyond_chance(error: Array, sigma: Array) -> Array:
+    """What to allow for an error that was seen, if a like kernel may have twice as much. On
+    random data it is nothing."""
+    beyond: Array = np.maximum(2 * error - 4 * sigma, 0)
+    return beyond
+
+
+def of_a_running_mean(rows: Array) -> Array:
+    """About the largest error that Welford's mean has on its way. On a ramp all its steps are
+    alike. Each rounding fades as later terms come in."""
+    counts = np.arange(1, rows.shape[-1] + 1)
+    means = rows.cumsum(-1) / counts
+    steps, before = np.diff(means), means[..., :-1].astype(np.float32)
+    lost = np.nan_to_num((before + steps.astype(np.float32)) - (before + steps), posinf=0, neginf=0)
+    errors: Array = np.abs((lost * counts[1:]).cumsum(-1) / counts[1:]).max(-1, keepdims=True)
+    return errors

@@ -9,17 +9,33 @@ pass gets no room.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opgauge.numerics.formats import DTYPES, Format
-from opgauge.numerics.leaning import SHORT, Likeness, leaning_steps
+from opgauge.numerics.leaning import (
+    LONG,
+    SHORT,
+    Likeness,
+    beyond_chance,
+    in_turn,
+    leaning_steps,
+    of_a_running_mean,
+)
 from opgauge.numerics.selection import along_rows
 from opgauge.numerics.value import DIVISION_ROUNDINGS, SIGMAS, Value, all_slack, cleaned
-from opgauge.package.dtypes import Array
+from opgauge.package.dtypes import F64, Array
 
 _SIDE_BY_SIDE = 8  # rows
+
+
+class Merges(NamedTuple):
+    regrouped: bool = False
+    terms: tuple[int, int] = (0, 0)  # of each operand that is a product, and read only here
+
+
+ALONE = Merges()
 
 
 def _row_total(array: Array) -> Array:
@@ -49,6 +65,8 @@ def total(terms: Value, running: bool = False) -> Value:
     if count > SHORT:
         likeness = Likeness(sizes, terms.unit, are_terms=True)
         lean = step * leaning_steps(count, likeness.alike, likeness.tiny)
+    if count >= LONG and terms.dtype != F64:
+        lean = np.maximum(lean, beyond_chance(in_turn(terms.center), sigma))
     # The last addition is the pending rounding.
     worst = step * np.maximum(nonzeros - 1, 0)
     short = worst <= lean + SIGMAS * sigma
@@ -85,12 +103,36 @@ def product(factors: Value, running: bool = False) -> Value:
     return replace(result, pending=factors.is_float)
 
 
-def with_running_update(mean: Value, x: Value) -> Value:
+def with_running_update(mean: Value, x: Value, lean: Any) -> Value:
     """The mean of the rows `x`, if it may be updated term by term, as in Welford's method."""
     if mean.rough or not x.shape[-1]:
         return mean
     spread = np.abs(x.center - mean.center).mean(-1, keepdims=True)
-    return mean.widened((1 + DIVISION_ROUNDINGS) * x.unit * spread)
+    return mean.widened((1 + DIVISION_ROUNDINGS) * x.unit * spread + lean)
+
+
+def lean_of_the_mean(x: Value) -> Any:
+    """Of the rows `x`, by Welford's method."""
+    if x.rough or x.shape[-1] < LONG or x.dtype == F64:
+        return 0.0
+    sigma = x.unit * np.abs(x.center).mean(-1, keepdims=True) * np.sqrt(x.shape[-1]) / 2
+    return beyond_chance(of_a_running_mean(x.center), sigma)
+
+
+def merged(total: Value, first: Value, second: Value, merges: Merges) -> Value:
+    """Their sum or difference, in a kernel that does the neighbouring ops too."""
+    for count, start in zip(merges.terms, (second, first), strict=True):
+        total = _started_from(total, start, count) if count else total
+    return regrouped(total, first, second) if merges.regrouped else total
+
+
+def _started_from(total: Value, start: Value, count: int) -> Value:
+    """A product of `count` terms plus `start`, if the kernel may add the terms to that in turn."""
+    if total.rough or not total.is_float:
+        return total
+    sizes = np.abs(start.with_rank(total.ndim).center)
+    sigma = total.sigma + total.unit * np.sqrt(count) * sizes + np.zeros_like(total.center)
+    return replace(total, sigma=cleaned(sigma, total.center))
 
 
 def with_folding(deviations: Value, x: Value) -> Value:
@@ -114,7 +156,7 @@ def rounded_again(bias: Value) -> Value:
     return bias.widened(bias.unit * np.abs(bias.center))
 
 
-def with_shifted_mean(squares: Value, mean: Value, count: int) -> Value:
+def with_shifted_mean(squares: Value, mean: Value, count: int, lean: Any) -> Value:
     """A sum of squared deviations from the true mean, if the engine took them from its own.
 
     A mean that is off by m adds only count * m^2, since the deviations sum to zero. Welford's
@@ -126,7 +168,7 @@ def with_shifted_mean(squares: Value, mean: Value, count: int) -> Value:
     if squares.rough:
         return squares
     mean, size = mean.held(), np.abs(squares.center)
-    running = SIGMAS * 0.74 * np.sqrt(count) * mean.unit * np.abs(mean.center)
+    running = SIGMAS * 0.74 * np.sqrt(count) * mean.unit * np.abs(mean.center) + lean
     error = count * mean.margin**2 + np.minimum(running, 2 * mean.margin) * np.sqrt(count * size)
     return at_least_zero(squares.widened(error))
 

@@ -1,5 +1,6 @@
 """Looking things up in a graph that nobody has vouched for. Anything odd is Unsupported."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,11 @@ class GraphView:
 
     def tensor(self, node: Node, key: str) -> str:
         return str(self.arg(node, key, Ref).name)
+
+    def shape(self, name: str) -> Sequence[object]:
+        """Of any tensor, a packed weight too."""
+        constant = self.method.constants.get(name)
+        return (constant.spec if constant else self.spec(name)).shape
 
     def spec(self, name: str) -> TensorSpec:
         constant = self.method.constants.get(name)

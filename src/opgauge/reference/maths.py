@@ -233,8 +233,9 @@ class Maths:
         """Along the last axis, in two passes or by Welford's method."""
         count = x.shape[-1]
         mean, deviations = x.like(np.zeros((*x.center.shape[:-1], 1))), x
+        lean = sums.lean_of_the_mean(x) if centered else 0.0
         if centered:
-            mean = sums.with_running_update(self.mean(x), x)
+            mean = sums.with_running_update(self.mean(x), x, lean)
             mean = self.site("mean", mean, Kind.STATISTIC)
             deviations = x - mean
         given = self.site("deviations", deviations)
@@ -243,7 +244,7 @@ class Maths:
         base = x - mean.like(mean.center) if cancels else given
         squares = self.sum(self.site("squares", base * base))
         if cancels:
-            squares = sums.with_shifted_mean(squares, mean, count)
+            squares = sums.with_shifted_mean(squares, mean, count, lean)
         divisor = self.setting("count", max(count - correction, 0), terms=count)
         variance = sums.at_least_zero(squares / float(divisor))
         variance = self.site("variance", variance, Kind.STATISTIC, x=x, centered=centered)

@@ -1,11 +1,13 @@
 """Nodes whose meaning depends on their neighbours, rewritten so that a formula needs only one."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 from opgauge.errors import Unsupported
 from opgauge.numerics.formats import FORMATS
 from opgauge.numerics.quantizer import Quantizer
+from opgauge.numerics.sums import Merges
 from opgauge.package import Node, Ref, dtypes
 from opgauge.reference.formula import plain_name
 from opgauge.reference.graph_view import GraphView
@@ -16,6 +18,16 @@ _QUANTIZE_AFFINE = "torchao.quantize_affine.default"
 _CHOOSE_AFFINE = "torchao.choose_qparams_affine.default"
 _CAST = "aten._to_copy.default"
 _SUMS = ("aten.add", "aten.sub", "aten.rsub")
+_SCALINGS, _FACTORS = ("aten.mul", "aten.div"), 2
+_CLAMPS = ("aten.relu6", "aten.hardtanh", "aten.clamp")
+# The argument, and the first of its axes, that give a product's number of terms.
+_TERMS = {
+    "aten.linear": ("weight", -1),
+    "aten.convolution": ("weight", 1),
+    "aten.addmm": ("mat1", -1),
+    **dict.fromkeys(["aten.matmul", "aten.mm", "aten.bmm", "aten.mv"], ("self", -1)),
+}
+_UNKNOWN_TERMS = 4096  # along a dynamic axis
 _SOFTMAXES = ("aten.softmax", "aten._softmax", "aten._safe_softmax")
 _PRODUCTS = ("aten.matmul", "aten.bmm", "aten.mm", "aten.einsum")
 _UNCHANGED = ("aten._to_copy", "aten.view", "aten.expand", "aten.clone", "aten.permute")
@@ -30,8 +42,9 @@ def rewritten(node: Node, view: GraphView) -> Node:
         return _with_dynamic_quantizer(node, view)
     if node.op in (_QUANTIZE_PER_TENSOR, DEQUANTIZE_PER_TENSOR) and _is_inner(node, view):
         return _static(node, view)
-    if plain_name(node.op) in _SUMS and _may_be_regrouped(node, view):
-        return replace(node, args={**node.args, "regrouped": True})
+    if plain_name(node.op) in _SUMS:
+        merges = Merges(_may_be_regrouped(node, view), _products(node, view))
+        return replace(node, args={**node.args, "merges": merges})
     if plain_name(node.op) in _SOFTMAXES and _feeds_a_product(node, view):
         return replace(node, args={**node.args, "weighs_values": True})
     if node.op == _CAST and node.outputs:
@@ -50,17 +63,49 @@ def _only_reader(node: Node, view: GraphView) -> Node | None:
 
 
 def _may_be_regrouped(node: Node, view: GraphView) -> bool:
-    """As in a + (b + c) for (a + b) + c, or q * s - zp * s for (q - zp) * s."""
+    """As in a + (b + c) for (a + b) + c, q * s - zp * s for (q - zp) * s, clamp(x / 6 + 1 / 2)
+    for clamp(x + 3) / 6, or x * s + (b - mean * s) for (x - mean) * s + b."""
+    reader = _only_reader(node, view)
+    if reader is not None and plain_name(reader.op) in _CLAMPS:
+        is_merged = _is_float(_only_reader(reader, view), _SCALINGS, view)
+    else:
+        is_merged = _is_float(reader, (*_SUMS, *_SCALINGS), view)
+    return is_merged or (_is_float(node, _SUMS, view) and _takes_in_a_sum(node, view, _FACTORS))
 
-    def is_merged(first: Node | None, ops: tuple[str, ...]) -> bool:
-        reader = first and plain_name(first.op) in _SUMS and _only_reader(first, view)
-        if not reader or plain_name(reader.op) not in ops or reader.args.get("rounding_mode"):
-            return False
-        return view.spec(reader.outputs[0].name).dtype in FORMATS
 
-    earlier = (view.producer(argument) for argument in node.args.values())
-    is_later_term = any(is_merged(other, _SUMS) for other in earlier)
-    return is_later_term or is_merged(node, (*_SUMS, "aten.mul", "aten.div"))
+def _is_float(node: Node | None, ops: tuple[str, ...], view: GraphView) -> bool:
+    if node is None or plain_name(node.op) not in ops or node.args.get("rounding_mode"):
+        return False
+    return view.spec(node.outputs[0].name).dtype in FORMATS
+
+
+def _own_producers(node: Node, view: GraphView) -> dict[str, Node]:
+    """By argument, the nodes whose results only it needs."""
+    producers = {key: view.producer(argument) for key, argument in node.args.items()}
+    return {key: p for key, p in producers.items() if p and _only_reader(p, view) is not None}
+
+
+def _takes_in_a_sum(node: Node, view: GraphView, factors: int) -> bool:
+    """Directly, or times up to so many factors."""
+    producers = _own_producers(node, view).values()
+    scalings = (other for other in producers if factors and _is_float(other, _SCALINGS, view))
+    further = (_takes_in_a_sum(other, view, factors - 1) for other in scalings)
+    return any(plain_name(other.op) in _SUMS for other in producers) or any(further)
+
+
+def _products(node: Node, view: GraphView) -> tuple[int, int]:
+    """For each operand of a sum that is a product, its number of terms. A kernel may start its
+    accumulator from the other operand, as from a bias."""
+
+    def terms(product: Node | None) -> int:
+        key, first = _TERMS.get(plain_name(product.op) if product else "", ("", 0))
+        if product is None or not isinstance(operand := product.args.get(key), Ref):
+            return 0
+        sizes = view.shape(operand.name)[first:]
+        return math.prod([size if isinstance(size, int) else _UNKNOWN_TERMS for size in sizes])
+
+    producers = _own_producers(node, view)
+    return terms(producers.get("self") or producers.get("input")), terms(producers.get("other"))
 
 
 def _feeds_a_product(node: Node, view: GraphView) -> bool:

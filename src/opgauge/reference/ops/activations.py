@@ -86,7 +86,8 @@ def celu(m: Maths, x: Value, alpha: float = 1) -> Value:
 
 @formula("aten.softplus", elementwise=True)
 def softplus(m: Maths, x: Value, beta: float = 1, threshold: float = 20) -> Value:
-    return where(less(threshold, x * beta), x, m.apply("softplus", x * beta) / beta)
+    scaled = x * beta
+    return where(less(threshold, scaled), scaled, m.apply("softplus", scaled)) / beta
 
 
 @formula("aten.mish", elementwise=True)

@@ -4,6 +4,7 @@ import numpy as np
 
 from opgauge.numerics import functions, sums
 from opgauge.numerics.selection import BOOL, corners, either, maximum
+from opgauge.numerics.sums import ALONE, Merges
 from opgauge.numerics.value import Value
 from opgauge.reference.formula import formula
 from opgauge.reference.maths import Maths
@@ -20,23 +21,23 @@ def _scaled(m: Maths, other: Value, alpha: float) -> Value:
 
 
 @formula("aten.add", **_SUM)
-def add(m: Maths, x: Value, other: Value, alpha: float = 1, regrouped: bool = False) -> Value:
-    """`regrouped`: a kernel may merge it with a neighbouring op. See patterns.py."""
+def add(m: Maths, x: Value, other: Value, alpha: float = 1, merges: Merges = ALONE) -> Value:
+    """`merges`: how a kernel may join it with its neighbours. See patterns.py."""
     other = _scaled(m, other, alpha)
     if m.dtype == BOOL:  # True + True is True
         return maximum(x, other)
-    return sums.regrouped(x + other, x, other) if regrouped else x + other
+    return sums.merged(x + other, x, other, merges)
 
 
 @formula("aten.sub", **_SUM)
-def sub(m: Maths, x: Value, other: Value, alpha: float = 1, regrouped: bool = False) -> Value:
+def sub(m: Maths, x: Value, other: Value, alpha: float = 1, merges: Merges = ALONE) -> Value:
     other = _scaled(m, other, alpha)
-    return sums.regrouped(x - other, x, other) if regrouped else x - other
+    return sums.merged(x - other, x, other, merges)
 
 
 @formula("aten.rsub", **_SUM)
-def rsub(m: Maths, x: Value, other: Value, alpha: float = 1, regrouped: bool = False) -> Value:
-    return sub(m, other, x, alpha, regrouped)
+def rsub(m: Maths, x: Value, other: Value, alpha: float = 1, merges: Merges = ALONE) -> Value:
+    return sub(m, other, x, alpha, merges._replace(terms=merges.terms[::-1]))
 
 
 @formula("aten.copysign", elementwise=True)

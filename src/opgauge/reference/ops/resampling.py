@@ -14,7 +14,8 @@ from opgauge.reference.maths import Maths
 from opgauge.reference.rows import Rows
 
 _CUBIC_SLOPE = -0.75
-_AROUND = np.arange(-1, 3)  # the four pixels nearest to a coordinate, from its floor
+# The pixels around a coordinate, from its floor: those with a weight, and one more on each side.
+_AROUND = {False: np.arange(-1, 3), True: np.arange(-2, 4)}  # by whether it is cubic
 
 
 def _linear(distance: Value) -> Value:
@@ -24,12 +25,12 @@ def _linear(distance: Value) -> Value:
 def _cubic(d: Value) -> Value:
     near = ((_CUBIC_SLOPE + 2) * d - (_CUBIC_SLOPE + 3)) * d * d + 1
     far = (((d - 5) * d + 8) * d - 4) * _CUBIC_SLOPE
-    return where(less(d, 1), near, far)
+    return where(less(d, 1), near, where(less(2, d), d.like(0 * d.center), far))
 
 
 def _taps(m: Maths, coordinates: Value, cubic: bool) -> tuple[Array, Value]:
     """The pixels around each coordinate, and their weights. A rounding may shift it to the next."""
-    pixels = np.floor(np.nan_to_num(coordinates.center))[..., None] + _AROUND
+    pixels = np.floor(np.nan_to_num(coordinates.center))[..., None] + _AROUND[cubic]
     distances = m.apply("abs", coordinates[..., None] - coordinates.like(pixels))
     return pixels, _cubic(distances) if cubic else _linear(distances)
 
@@ -104,7 +105,9 @@ def grid_sample(
     batch, channels, height, width = x.shape
     indices, weights = [], []
     for part, size in ((1, height), (0, width)):
-        at = (grid[..., part] + 1) * ((size - align_corners) / 2) - 0.5 * (not align_corners)
+        given, one = grid[..., part], m.tensor(1.0)
+        at = sums.regrouped(given + one, given, one) * ((size - align_corners) / 2)
+        at = at - 0.5 * (not align_corners)
         at = m.loosely_rounded_steps(at, 3, relative_to=size)
         if interpolation_mode != _BICUBIC:
             at = _folded(m, at, size, padding_mode, align_corners)
@@ -120,6 +123,6 @@ def grid_sample(
         [x.reshape((batch, channels, -1))],
         [flat.reshape((batch, 1, -1))],
     )
-    shape = (*grid.shape[1:3], _AROUND.size**2)
+    shape = (*grid.shape[1:3], indices[0].shape[-1] ** 2)
     both = (weights[0][..., None] * weights[1][..., None, :]).reshape((batch, 1, *shape))
     return m.sum_in_place(nearby.reshape((batch, channels, *shape)) * both)[..., 0]
