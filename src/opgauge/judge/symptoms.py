@@ -146,8 +146,8 @@ def _trend(part: Comparison) -> Iterator[str]:
     ):
         factor = round(1 + gain, 2 - math.floor(math.log10(abs(gain))))  # three digits of the gain
         left = np.abs(error - gain * center) > 2 * part.allowance[usable]
-        how, near = ("roughly a gain", "about ") if left.any() else ("a gain", "")
-        yield f"It is {how}: the outputs are {near}{factor} times the reference."
+        how = "roughly " * bool(left.any())
+        yield f"It is {how}a gain: the outputs are {factor} times the reference."
     elif np.sum((error - error.mean()) ** 2) <= (1 - _EXPLAINED) * (error @ error):
         left = np.abs(error - error.mean()) > 2 * part.allowance[usable]
         yield f"It is {'roughly ' * bool(left.any())}an offset of {error.mean():+.3g}."
