@@ -86,11 +86,11 @@ def score(path: Path, kernel_name: str) -> list[Score]:
             if rule == "bound":
                 trial.verdicts[result.verdict] += 1
                 named = {cause.id for cause in result.causes}
+                listed = trial.unsure if UNSURE in result.details else trial.untrue
                 if fault and not named <= true_causes(kernel_name, result.method):
-                    listed = trial.unsure if UNSURE in result.details else trial.untrue
                     listed.append(f"{package.name} {result.method} {sorted(named)}")
                 elif fault and not fault.causes and result.verdict == "differs":
-                    trial.untrue.append(f"{package.name} {result.method} only differs")
+                    listed.append(f"{package.name} {result.method} only differs")
                 trial.causes |= named
                 trial.explained += bool(result.causes)
     return list(scores.values())

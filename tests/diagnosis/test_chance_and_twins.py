@@ -31,6 +31,7 @@ def ids(findings):
         ("all-nan", "exp float", "near_overflow_bf16", "unwritten"),
         ("pack-crosses-lanes", "exp float", "near_overflow_f32", "misplaced"),
         ("inner-tile-zero", "dequantize_per_tensor float", "denormals_int32_f32", "unwritten"),
+        ("dispatch-stops-at-256", "moe float", "with_its_router_f32", "unwritten"),
         ("stores-tf32", "softmax float", "shifted_rows_bf16", "narrow-output"),
         ("casts-toward-zero", "exp float", "overflow_f16", "truncates"),
         ("adds-a-half-and-casts", "log2 int8", "then_view_permute_clamp_f32", "truncates"),

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from opgauge.errors import PackageError, Unsupported
 from opgauge.judge.bound import FAR, HOPELESS, Fit
 from opgauge.judge.focus import Focus
 from opgauge.judge.trial import Hypothesis, output_site
@@ -123,9 +124,12 @@ class Clues:
         """
         if guess == neutral or not self.nodes(make(guess)):
             return
-        found = self._secant(self.focus.fit, self.focus.yardstick, make, neutral, guess)
-        if found is not None and found[0] != neutral:  # promising, so worth all the outputs
-            found = self._secant(self.focus.trial.fit, self.whole, make, neutral, found[0])
+        try:
+            found = self._secant(self.focus.fit, self.focus.yardstick, make, neutral, guess)
+            if found is not None and found[0] != neutral:  # promising, so worth all the outputs
+                found = self._secant(self.focus.trial.fit, self.whole, make, neutral, found[0])
+        except (Unsupported, PackageError):  # as where a number on the way spoils an index
+            return
         if found is not None:
             best, leeway = found
             rounded = dict.fromkeys(float(f"{best:.{digits}g}") for digits in range(1, 10))

@@ -34,10 +34,10 @@ from opgauge.package.dtypes import Array
 from opgauge.reference.sites import Edit, Site
 
 # A total that is rounded after each step is slow to reproduce.
-_SHORT_LOOP, _LONGEST_LOOP = 128, 512
+_LONGEST_LOOP = 512
 _LONGEST_FUSED, _LONGEST_SUM = 1 << 13, 1 << 17
 _FINALISTS = 2
-_CLOSER, _NO_WORSE, _FAR_WORSE = 0.9, 1.2, 8  # shares of the squared error that an edit leaves
+_CLOSER, _NO_WORSE = 0.9, 1.2  # shares of the squared error that an edit leaves
 # Where the bias is added.
 _LAST, _FIRST, _WIDE = "", ", from the bias", ", and adds the bias in float32"
 
@@ -185,7 +185,7 @@ class NarrowSums:
 
     def _is_worth_fusing(self, order: Order, walk: Walk) -> bool:
         """A long fused sum is slow to reproduce, and has most errors in common with the unfused."""
-        is_short = self._terms <= _SHORT_LOOP * (order.lanes or 1)
+        is_short = self._terms <= _LONGEST_LOOP * (order.lanes or 1)
         return is_short or self.clues.leaves(self.in_order(order, walk)) < _CLOSER
 
     def _term_by_term(self, walk: Walk) -> Iterator[Edit]:
@@ -194,8 +194,6 @@ class NarrowSums:
                 return
             last = self.in_order(Order(fused=fused), walk)
             yield last
-            if self.clues.leaves(last) > _FAR_WORSE:  # as the others would be
-                return
             yield self.in_order(Order(fused=fused), walk, _FIRST)
             if self.clues.leaves(last) < 1:
                 yield self.in_order(Order(fused=fused), walk, _WIDE)

@@ -22,6 +22,9 @@ _FEW = 4  # wrong outputs
 _MOST_MENDED = 0.6  # an edit that leaves less of the distance is tried under all choices
 _PLAY = 4  # errors this many times what the honest choices move are not due to those
 
+# An edit knows no op, and may make no sense in this one. Others still may.
+SENSELESS = (Unsupported, PackageError, IndexError, ValueError)
+
 _QUANTIZER = "dynamic quantizer"  # the name of a site, and of a choice
 _QUANTIZERS = frozenset([_QUANTIZER, "added quantizer"])
 _log = logging.getLogger(__name__)
@@ -59,8 +62,7 @@ def screen(
             if with_bounds and not (lead and lead.clear):
                 ways = dict.fromkeys([hypothesis, _in_float32(focus, hypothesis)])
                 lead = next((Lead(0.0, h, True) for h in ways if focus.fit(h).inside), lead)
-        except (Unsupported, PackageError, IndexError, ValueError):
-            # An edit knows no op, and may make no sense in this one. Others still may.
+        except SENSELESS:
             _log.debug("could not try: %s", edit.text, exc_info=True)
             continue
         if lead is not None and (lead.clear or lead.share < CLOSER):

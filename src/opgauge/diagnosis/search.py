@@ -9,6 +9,7 @@ a new focus. Now "drops the bias" fits the focus, and the two are confirmed on e
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -106,11 +107,12 @@ class Search:
                 continue
             self.nodes_of |= reached
             hypothesis = Hypothesis(self.start.choices, edits)
-            hopeful = screening.may_fit(clues.focus, hypothesis)
-            if hopeful and (confirmed := self._confirm(clues.focus, hypothesis, known=True)):
-                found.append(confirmed)
-            else:
-                leads.append(screening.as_lead(clues.focus, hypothesis))
+            with suppress(*screening.SENSELESS):
+                hopeful = screening.may_fit(clues.focus, hypothesis)
+                if hopeful and (confirmed := self._confirm(clues.focus, hypothesis, known=True)):
+                    found.append(confirmed)
+                else:
+                    leads.append(screening.as_lead(clues.focus, hypothesis))
         return found, leads
 
     def mends_most(self, lead: Lead) -> bool:
