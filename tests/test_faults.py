@@ -13,6 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
+import opgauge
 from opgauge.files import atomic_write, remove_partial_files
 from opgauge.package import Package
 from tests.support.helpers import linear_package, tiny_package
@@ -118,6 +119,19 @@ def test_a_check_without_room_says_so_and_keeps_the_old_report(command, tmp_path
     assert (done.returncode, contents(tmp_path)) == (2, before)
     assert done.stderr.startswith("opgauge: ")
     assert done.stderr.lower().endswith("file too large\n")
+
+
+def test_a_temporary_folder_that_fills_up_costs_only_the_packages_after_that(command, tmp_path):
+    tiny_package(tmp_path / "a.ptn")
+    linear_package(tmp_path / "b.ptn", np.ones((300, 4), "f4"), np.ones((300, 4), "f4"))
+    words = ("check", "a.ptn", "b.ptn", "--engine", "reference", "--json", "r.json")
+    done = subprocess.run(
+        **command(*words, TMPDIR=str(tmp_path)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+    )
+    first, second = opgauge.read_json(tmp_path / "r.json").results
+    assert (done.returncode, first.verdict, second.left_out) == (1, "pass", True)
+    assert second.message == f"not run: outputs can't be kept in {tmp_path}: file too large"
 
 
 STUBBORN = """

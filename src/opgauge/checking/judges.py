@@ -35,6 +35,7 @@ class Judges:
         self._pool = Pool(JUDGING, size)
         self._thread = ThreadPoolExecutor(1)
         self._collecting = self._thread.submit(self._collect, count, on_method)
+        self._collecting.add_done_callback(lambda collecting: self._wake())
 
     def submit(self, task: JudgeTask) -> None:
         self._tasks.append(task)
@@ -45,10 +46,10 @@ class Judges:
         self._collecting.result()
         return [_results_of(task, self._endings[n]) for n, task in enumerate(self._tasks)]
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float | None = None) -> None:
         """For the tasks that have been submitted, but no longer than that."""
         with self._news:
-            self._news.wait_for(lambda: len(self._endings) >= len(self._tasks), seconds)
+            self._news.wait_for(self._has_all_it_will_get, seconds)
 
     def results_so_far(self) -> list[Result]:
         """Those that are final. A cause may yet turn an early `fail` into another verdict."""
@@ -62,6 +63,13 @@ class Judges:
         self._pool.interrupt()
         self._thread.shutdown()
         self._pool.close()
+
+    def _has_all_it_will_get(self) -> bool:
+        return len(self._endings) >= len(self._tasks) or self._collecting.done()
+
+    def _wake(self) -> None:
+        with self._news:
+            self._news.notify_all()
 
     def _collect(self, count: int, on_method: Callable[[], None]) -> None:
         for event in self._pool.events(count):

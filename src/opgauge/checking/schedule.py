@@ -1,5 +1,6 @@
 """Getting the outputs of the selected methods, while other processes judge them."""
 
+import errno
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -11,7 +12,7 @@ from opgauge.arithmetics.model import Arithmetic
 from opgauge.checking.judges import Judges, JudgeTask
 from opgauge.checking.providers import OutputProvider
 from opgauge.errors import Interrupted
-from opgauge.judge.observation import INTERRUPTED, NoOutputs, Outcome
+from opgauge.judge.observation import INTERRUPTED, NoOutputs, NotRun, Outcome
 from opgauge.package import Package
 from opgauge.resources import pool_size
 from opgauge.results import Result, Rule
@@ -22,6 +23,7 @@ Progress: TypeAlias = Callable[[int, int], None]
 _BYTES_PER_JUDGE = 300 << 20
 _GRACE_SECONDS = 7  # for the judges, after Ctrl-C. CI systems allow about ten before they kill.
 _NOT_JUDGED = "not judged: the run was interrupted"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Schedule:
@@ -40,6 +42,7 @@ class Schedule:
         self._count = len(providers) * sum(map(len, selected.values()))
         self._steps = itertools.count()
         self._outcomes: dict[tuple[str, Path], Mapping[str, Outcome]] = {}
+        self._not_run = INTERRUPTED  # what stands for a method that the run did not get to
         self.was_interrupted = False
 
     def run(self) -> list[tuple[OutputProvider, Path, Result]]:
@@ -53,8 +56,7 @@ class Schedule:
             size = min(pool_size(0, _BYTES_PER_JUDGE), len(pairs))
             judges = stack.enter_context(closing(Judges(size, len(pairs), self._tick)))
             try:
-                self._get_outputs(judges, (scratch / str(n) for n in itertools.count()))
-                results = list(itertools.chain(*judges.results()))
+                results = self._results(judges, scratch)
             except KeyboardInterrupt:
                 self.was_interrupted = True
                 with suppress(KeyboardInterrupt):  # a second one ends the wait
@@ -71,6 +73,19 @@ class Schedule:
         """Each method is run, and then judged."""
         if self._progress:
             self._progress(next(self._steps) // 2, self._count)
+
+    def _results(self, judges: Judges, scratch: Path) -> list[Result]:
+        """Of all methods, or of the packages whose outputs had room in `scratch`."""
+        try:
+            self._get_outputs(judges, (scratch / str(n) for n in itertools.count()))
+        except OSError as error:
+            if error.errno not in _NO_ROOM or not self._outcomes:
+                raise
+            why = f"outputs can't be kept in {scratch.parent}: {str(error.strerror).lower()}"
+            self._not_run = NotRun.because(why)
+            judges.wait()
+            return judges.results_so_far()
+        return list(itertools.chain(*judges.results()))
 
     def _get_outputs(self, judges: Judges, spools: Iterator[Path]) -> None:
         def submit(provider: OutputProvider, path: Path, outcomes: Mapping[str, Outcome]) -> None:
@@ -95,7 +110,7 @@ class Schedule:
                 provider.close()
 
     def _unjudged(self, provider: OutputProvider, path: Path, name: str) -> Result:
-        outcome = self._outcomes.get((provider.name, path), {}).get(name, INTERRUPTED)
+        outcome = self._outcomes.get((provider.name, path), {}).get(name, self._not_run)
         blank = partial(Result, engine=provider.name, package=path.stem, method=name)
         if isinstance(outcome, NoOutputs):
             return outcome.as_result(blank)
