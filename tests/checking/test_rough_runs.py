@@ -106,6 +106,13 @@ def test_a_program_that_hangs_on_everything_is_given_up_by_every_command(tmp_pat
     assert Path("launches").stat().st_size <= 6 + 14 + 7
 
 
+def test_an_engines_own_words_about_a_timeout_are_no_hang():
+    options = {"engine": ROUGH, "engine_options": {"after": "0:disconnects"}}
+    found = opgauge.fingerprint(ops=["relu", "tanh"], schemes=["float"], **options)
+    assert found.stopped is None
+    assert {doubt.op for doubt in found.doubts} == {"relu", "tanh"}
+
+
 def test_pytests_marker_gives_up_across_packages(tmp_path):
     paths = [negations(tmp_path / f"p{n}.ptn", list("abcd")) for n in range(5)]
     hangs = 'sh -c \'sed -n "s/.*status_file\\": \\"\\([^\\"]*\\).*/\\1/p" $0/manifest.json'

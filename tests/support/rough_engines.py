@@ -57,6 +57,8 @@ def _misbehave(deed, x, y):
             os._exit(3)
         case "overwrites":
             return np.negative(x, out=x)
+        case "disconnects":
+            raise ConnectionError("the connection timed out")
         case "declines":
             raise Unsupported("not this one")
         case "wrong":

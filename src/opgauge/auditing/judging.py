@@ -134,10 +134,7 @@ class Judge:
             )
         blank = self.blank(case.group, method=key, note=case.note)
         start, has_time = time.process_time(), self._seconds[op] < _SEARCH_SECONDS
-        result = self._hearings[op, allowed].judge(seen.observation, blank, causes=has_time)
-        if result.verdict == "unsupported":
-            # Only the reason: the words around it speak of a package and its samples.
-            raise Unsupported(result.message.partition(": ")[2].partition(", and the package")[0])
+        result = self._hearings[op, allowed].judge_or_raise(seen.observation, blank, has_time)
         if result.verdict == "pass":
             if caveat := seen.translation.caveat:
                 return replace(result, details=(*result.details, f"The engine {caveat}."))

@@ -22,7 +22,6 @@ class Bench:
         self._runner, self.has_many = runner, subjects > _FEW_SUBJECTS
         # A program takes long to start, and then little for each method.
         self.is_program = not isinstance(runner.provider, IsolatedEngine)
-        self._hangs = 0
         self.probes = 0  # that the engine has run
         # An engine's kernels are much alike, so these are tried first. By family; the latest last.
         self.ways: dict[object, list[Way]] = {}
@@ -47,10 +46,10 @@ class Bench:
         if self.given_up:
             return [self.given_up] * len(requests)
         outcomes = list(self._runner.outcomes([draft for _, draft in requests]))
-        self._hangs += sum(isinstance(o, NoOutputs) and "timed out" in o.reason for o in outcomes)
-        if self._hangs >= _MOST_HANGS:  # even far apart, as a search would run into them for hours
-            why = f"gave up on the engine after {self._hangs} timeouts"
-            self._runner.provider.patience.give_up(NotRun.because(why))
+        patience = self._runner.provider.patience
+        if patience.hangs >= _MOST_HANGS:  # even far apart: a search would run into them for hours
+            why = f"gave up on the engine after {patience.hangs} timeouts"
+            patience.give_up(NotRun.because(why))
         if len(outcomes) >= _TIMED_BATCH and self._runner.likes_batches:
             self._seconds.append((time.monotonic() - start) / len(outcomes))
         answers: list[Answer] = []

@@ -48,8 +48,8 @@ class Bug:
         return case.meets(self.reach if len(self.branches) < MOST_BRANCHES else self.core)
 
     def accounts_for(self, tried: Tried) -> bool:
-        kind, severity = tried.symptom or ("", 0)
-        as_mild = kind == self.symptom.kind and severity <= self.symptom.severity
+        theirs, ours = tried.symptom, self.symptom
+        as_mild = theirs and theirs.kind == ours.kind and theirs.severity <= ours.severity
         if as_mild and self.reaches(tried.case):
             return True
         return any(other.accounts_for(tried) for other in self.absorbed)
@@ -103,7 +103,7 @@ def _state_trigger(
     usual = severities[len(severities) * 3 // 4]
     # What is gross with ordinary values spoils NaN and infinities too.
     worst = Severity.NOT_FINITE if bug.trigger and usual > Severity.SLIGHT else usual
-    bug.symptom = Symptom(inquiry.symptom.kind, worst)
+    bug.symptom = inquiry.symptom._replace(severity=worst)
     for tried in failures:
         shrinker.consider(tried)
     if bug.trigger:

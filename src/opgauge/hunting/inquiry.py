@@ -32,7 +32,7 @@ class Inquiry:
 
     def effort(self, case: Case) -> float:
         """From 0 to 1: the share of the usual number of trials that such a failure can afford."""
-        if "timed out" in self.symptom.kind:
+        if self.symptom.hangs:
             return 0.03
         return (
             0.1 if self.symptom.ends_the_engine else min(1, max(2 * LIGHT / (case.work + 1), 0.06))

@@ -15,6 +15,7 @@ import numpy as np
 from opgauge.arithmetics.model import Arithmetic
 from opgauge.drafts import Draft, Runner
 from opgauge.drafts.runner import blank_call
+from opgauge.engines.running.patience import tells_of_a_hang
 from opgauge.errors import one_line
 from opgauge.hunting.space import Case
 from opgauge.judge.bound import HOPELESS, Comparison, Fit
@@ -45,6 +46,7 @@ class Severity(IntEnum):
 class Symptom(NamedTuple):
     kind: str  # WRONG_VALUES, "wrong shape", or an error's message without its figures
     severity: Severity = Severity.GROSS
+    hangs: bool = False
 
     @property
     def names_its_place(self) -> bool:
@@ -100,7 +102,8 @@ class Tester:
         if isinstance(outcome, NoOutputs):
             if outcome.verdict == "unsupported":
                 return Tried(case, skipped=outcome.reason)
-            return Tried(case, Symptom(without_figures(outcome.reason)), outcome=outcome)
+            kind, hangs = without_figures(outcome.reason), tells_of_a_hang(outcome.reason)
+            return Tried(case, Symptom(kind, hangs=hangs), outcome=outcome)
         call = blank_call(draft)
         observation = Observation(draft.method, [call], outcome, [call.outputs or ()], None)
         if mismatch := observation.mismatch():

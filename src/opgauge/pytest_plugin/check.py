@@ -4,7 +4,6 @@ import glob
 import hashlib
 import inspect
 import os
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,7 @@ import opgauge
 from opgauge.arithmetics.files import is_name
 from opgauge.checking.rerunning import from_here, recording_afresh
 from opgauge.engines.running.command import split_command
-from opgauge.engines.running.patience import Patience
+from opgauge.engines.running.patience import Patience, tells_of_a_hang
 from opgauge.errors import OpgaugeError, UsageError, unknown_name
 from opgauge.files import cache_folder
 from opgauge.package.selection import find_packages, select_methods
@@ -28,7 +27,6 @@ _RECORDING = ("ops", "schemes", "dtypes", "cases", "suite", "sources")
 _PROVIDING = ("engine", "command", "outputs", "engine_options", "timeout", "hostile")
 _CHECKING = (*_PROVIDING, "rule", "arithmetic", "allow", "expect")
 _KEYWORDS = (*_RECORDING, *_CHECKING, "methods", "strict")
-_HANG = re.compile(r"the (engine|program) timed out after \S+ s( in this method|$)")
 
 
 class Check:
@@ -91,7 +89,7 @@ class Check:
             self._patience.remember(partial(self._check, path, [glob.escape(answered.method)]))
         if not answered or any(result.left_out for result in report.results):
             for result in report.results:
-                if _HANG.match(result.message):
+                if tells_of_a_hang(result.message):
                     self._patience.note_hang()
         return report
 

@@ -48,8 +48,19 @@ class Hearing:
 
         Without `causes` the verdict is final at once, and no fault is named.
         """
-        inputs = tuple(describe(a.dtype, a.shape) for a in observation.calls[0].inputs)
-        blank = replace(blank, inputs=inputs, rule=self._rule)
+        try:
+            return self.judge_or_raise(observation, blank, causes)
+        except Unsupported as unknown:
+            blank, fallback = self._described(blank, observation), str(unknown)
+        if observation.precise is not None:
+            return _by_ratio(observation.for_the_ratio_rule(), blank, fallback)
+        lack = "the package lacks the samples 'precise' for the ratio rule"
+        message = f"opgauge can't judge it: {fallback}, and {lack}"
+        return replace(blank, verdict="unsupported", rule=None, message=message)
+
+    def judge_or_raise(self, observation: Observation, blank: Result, causes: bool) -> Result:
+        """As `judge`, but a method that has no bound raises Unsupported."""
+        blank = self._described(blank, observation)
         if mismatch := observation.mismatch():
             return replace(blank, verdict="fail", message=mismatch)
         if self._rule == "ratio":
@@ -59,12 +70,7 @@ class Hearing:
             with trial.guard():
                 return self._by_bound(trial, blank, causes)
         except Unsupported as unknown:
-            fallback = f"the reference does not know {unknown}"
-        if observation.precise is not None:
-            return _by_ratio(observation.for_the_ratio_rule(), blank, fallback)
-        lack = "the package lacks the samples 'precise' for the ratio rule"
-        message = f"opgauge can't judge it: {fallback}, and {lack}"
-        return replace(blank, verdict="unsupported", rule=None, message=message)
+            raise Unsupported(f"the reference does not know {unknown}") from unknown
 
     def diagnose(self, one_kernel: bool = True) -> dict[str, Result]:
         """The final results of the methods that were outside their bounds.
@@ -74,6 +80,10 @@ class Hearing:
         passed = self._passed if one_kernel else []
         results = {} if self._explainer is None else self._explainer.results(passed)
         return {n: under_arithmetic.with_cost(r, self._arithmetic) for n, r in results.items()}
+
+    def _described(self, blank: Result, observation: Observation) -> Result:
+        inputs = tuple(describe(a.dtype, a.shape) for a in observation.calls[0].inputs)
+        return replace(blank, inputs=inputs, rule=self._rule)
 
     def _by_bound(self, trial: Trial, blank: Result, causes: bool) -> Result:
         observation, name = trial.observation, blank.method

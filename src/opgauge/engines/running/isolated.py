@@ -8,7 +8,7 @@ from typing import Any
 
 from opgauge.engines.registry import labelled, locate
 from opgauge.engines.running.host import describe_cpu
-from opgauge.engines.running.patience import Patience, past_neighbours
+from opgauge.engines.running.patience import Patience, past_neighbours, tells_of_a_hang, timed_out
 from opgauge.engines.running.spool import Spool
 from opgauge.errors import OpgaugeError, UsageError, one_line
 from opgauge.judge.observation import NoOutputs, NotRun, Outcome
@@ -16,7 +16,6 @@ from opgauge.package import Method, Package
 from opgauge.package.dtypes import Array
 from opgauge.processes import Child, ChildDied
 
-_TIMED_OUT = "the engine timed out after"
 _START_SECONDS = 120  # at least; importing an engine is not part of any method's time
 _MOST_HANGS_IN_PREPARE = 2  # after which methods are loaded without it
 
@@ -161,7 +160,7 @@ class IsolatedEngine:
         try:
             outcome: Outcome = self._receive(timeout)
         except TimeoutError:
-            outcome = NoOutputs("error", f"{_TIMED_OUT} {timeout:g} s")
+            outcome = NoOutputs("error", f"the engine {timed_out(timeout)}")
             self.close()
         except ChildDied as death:
             outcome = NoOutputs("error", f"the engine crashed: it {death}")
@@ -170,4 +169,4 @@ class IsolatedEngine:
 
 
 def _is_hang(outcome: Outcome) -> bool:
-    return isinstance(outcome, NoOutputs) and outcome.reason.startswith(_TIMED_OUT)
+    return isinstance(outcome, NoOutputs) and tells_of_a_hang(outcome.reason)

@@ -5,12 +5,24 @@ for a method that it has answered before. If it answers, only that package is at
 goes on. If it hangs there too, it is given up. One that has never answered gets a second package.
 """
 
+import re
 from collections.abc import Callable, Sequence
 
 from opgauge.judge.observation import NotRun
 
 _IN_A_PACKAGE = 3
 _WITH_NO_ANSWER = 5
+_HANG = re.compile(r"the (engine|program) timed out after \S+ s( in this method|$)", re.MULTILINE)
+
+
+def timed_out(seconds: float) -> str:
+    """What a message says of "the engine" or "the program" that was stopped."""
+    return f"timed out after {seconds:g} s"
+
+
+def tells_of_a_hang(message: str) -> bool:
+    """In this very method. An engine's own "the connection timed out" is an error like others."""
+    return bool(_HANG.match(message))
 
 
 class Patience:
@@ -18,7 +30,7 @@ class Patience:
 
     def __init__(self) -> None:
         self.most_with_no_answer = _WITH_NO_ANSWER
-        self._in_a_row = self._in_this_package = 0
+        self.hangs = self._in_a_row = self._in_this_package = 0
         self._given_up: NotRun | None = None
         self._ask_again: Callable[[], object] | None = None
 
@@ -26,6 +38,7 @@ class Patience:
         self._in_this_package = 0
 
     def note_hang(self) -> None:
+        self.hangs += 1
         self._in_a_row += 1
         self._in_this_package += 1
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from opgauge.engines.running.patience import timed_out
 from opgauge.errors import UsageError
 from opgauge.exporting import dump
 from opgauge.processes import ProcessGroup, describe_exit
@@ -99,7 +100,7 @@ def run_program(
         while _read(selector, 0) and time.monotonic() < deadline:
             pass
         printed = stdout.last_lines()  # an emulator or a remote shell may have no other stream
-        trouble = f"timed out after {timeout:g} s" if status is None else describe_exit(status)
+        trouble = timed_out(timeout) if status is None else describe_exit(status)
         lines = stderr.last_lines() or printed
         return ProgramExit(None if status == 0 else trouble, lines, status is None)
 
