@@ -30,6 +30,13 @@ def pytest_collection_finish():
     gc.enable()
 
 
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    """So that a test draws the same weights and inputs on every run, alone or among others."""
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def recorded():
     """The paths of the packages of some ops under some schemes. Tests must not change them."""

@@ -35,7 +35,7 @@ def test_an_elementwise_failure_has_the_inputs_at_its_worst_element():
     x = torch.linspace(-3, 3, 97)
     y = torch.exp(x)
     y[32] *= 1.001
-    assert "-1" in complaint(y, torch.exp, x).partition("Worst at [32]")[2]
+    assert "where the input is -1: " in complaint(y, torch.exp, x).partition("Worst at [32]")[2]
 
 
 def test_a_function_written_by_hand_gets_a_bound_and_a_cause():
@@ -90,9 +90,12 @@ def test_an_op_without_a_bound_is_named_and_is_no_assertion_error():
         assert_correct(X.lgamma(), torch.lgamma, X)
 
 
-@pytest.mark.parametrize("arguments", [(X, X, X), ("y", torch.exp, X)])
-def test_arguments_in_the_wrong_order_are_a_usage_error(arguments):
-    with pytest.raises(opgauge.UsageError, match=r"must be a function|expected a torch tensor"):
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [((X, X, X), "must be a function"), (("y", torch.exp, X), "expected a torch tensor")],
+)
+def test_arguments_in_the_wrong_order_are_a_usage_error(arguments, said):
+    with pytest.raises(opgauge.UsageError, match=said):
         assert_correct(*arguments)
 
 
@@ -127,7 +130,8 @@ def test_fused_attention_passes_against_attention_written_out(dtype):
 
     q, k, v = randn(3, 1, 2, 32, 32).to(dtype)
     assert_correct(F.scaled_dot_product_attention(q, k, v), written_out, q, k, v)
-    assert complaint(F.scaled_dot_product_attention(q, k, v, scale=0.19), written_out, q, k, v)
+    rescaled = F.scaled_dot_product_attention(q, k, v, scale=0.19)
+    assert complaint(rescaled, written_out, q, k, v).startswith("fail: ")
 
 
 def test_pytorch_passes_where_its_kernel_rounds_more_than_its_definition():

@@ -49,6 +49,7 @@ def test_the_tutorial_and_the_readme_show_what_their_commands_print(tmp_path, co
     shutil.copytree(ROOT / "examples/demo", tmp_path, dirs_exist_ok=True)
     how = command(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     tutorial = consoles(ROOT / "docs/tutorial.md")
+    assert tutorial
     for line in tutorial:
         if line.startswith("$ "):
             done = subprocess.run(**how | {"args": line[2:]}, shell=True)

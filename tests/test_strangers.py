@@ -8,7 +8,9 @@ import pytest
 
 import opgauge
 from opgauge.package import Package
-from tests.support.strangers import FAULTS, HELD_OUT, Stranger
+from tests.support.strangers import FAULTS, HELD_OUT, THIRD_SET, Stranger
+
+EVERY_FAULT = [*FAULTS.values(), *HELD_OUT.values(), *THIRD_SET.values()]
 
 
 @pytest.fixture(scope="module")
@@ -41,11 +43,11 @@ def test_a_held_out_fault_changes_some_result(name, catalog):
     assert any(shows(fault, p, call) for p in fitting for call in smallest_first(p))
 
 
-def test_held_out_faults_are_labelled_with_listed_causes():
-    labels = {cause for fault in HELD_OUT.values() for cause in fault.causes}
+def test_the_faults_of_every_set_are_labelled_with_listed_causes():
+    labels = {cause for fault in EVERY_FAULT for cause in fault.causes}
     assert labels <= set(opgauge.causes())
 
 
-def test_another_process_can_find_a_fault_of_either_set():
-    for fault in (*FAULTS.values(), *HELD_OUT.values()):
+def test_another_process_can_find_a_fault_of_any_set():
+    for fault in EVERY_FAULT:
         assert pickle.loads(pickle.dumps(fault)) is fault

@@ -39,7 +39,7 @@ def test_a_back_end_passes_under_its_arithmetic(judged, name):
         ("ggml-metal", "ggml-cuda", "q8_0", MANY_ROWS),
     ],
 )
-def test_it_fails_under_that_of_another(judged, name, other, kind, method):
+def test_a_back_end_fails_under_the_arithmetic_of_another(judged, name, other, kind, method):
     assert verdicts(judged(Simulated(name), kind, other, method)) == {"fail"}
 
 

@@ -12,7 +12,11 @@ from tests.support.accelerators import ACCELERATORS, chopped, winograd, without_
 from tests.support.helpers import edited, judge, linear_package, named, through, verdicts
 from tests.support.strangers import Fault, Stranger
 
-SMALL = ("odd_groups_m1", "odd_groups", "small", "cross", "odd", "depthwise", "off_grid")
+# Each package of an accelerator has one of these cases.
+SMALL = (
+    *("odd", "odd_groups_m1", "odd_small_groups", "odd_pairs"),
+    *("cross", "depthwise", "off_grid", "same_shape", "last_axis"),
+)
 WIDEST = from_toml("""
     [[rule]]
     round.operands = "e4m2 either way"
@@ -34,9 +38,10 @@ def few(cases, dtypes):
 @pytest.mark.parametrize("name", ACCELERATORS)
 def test_an_engine_passes_under_its_own_arithmetic(path, name):
     unit = ACCELERATORS[name]
-    keep, results = few(SMALL[:1] + SMALL[3:], unit.dtypes[:2]), {}
+    keep, results = few(SMALL, unit.dtypes[:2]), {}
     for package in unit.packages:
         found = judge(path(package), through(unit.engine()), keep, arithmetic=unit.arithmetic)
+        assert found, package
         results |= {(package, method): result for method, result in found.items()}
     assert verdicts(results) == {"pass"}
     assert all(result.arithmetic.followed for result in results.values())

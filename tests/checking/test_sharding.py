@@ -21,7 +21,7 @@ def split(selected, count):
     return [shard(selected, number, count) for number in range(1, count + 1)]
 
 
-@settings(max_examples=40, deadline=None, database=None)
+@settings(max_examples=40, deadline=None, database=None, derandomize=True)
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=8), st.integers(1, 12))
 def test_every_method_is_in_one_shard_whatever_the_order_and_the_folder(sizes, count):
     selected = selection(sizes)

@@ -13,6 +13,7 @@ from opgauge.cli.arguments import parse
 from opgauge.judge.observation import calls_of
 from opgauge.package import Package
 from tests.support.helpers import results_in, tiny_package
+from tests.support.killing import survivors
 
 KERNEL = ["--engine", "tests.support.kernels.linear_tables:engine", "--engine-option"]
 MOODY = [
@@ -59,7 +60,8 @@ def test_a_convention_differs_and_fails_only_when_strict(cli, packages):
     assert done.returncode == 0
     assert done.stdout.count("scales-bf16") == 1
     assert "RMS error against precise" in done.stdout
-    assert cli(*check, "--strict").returncode == 1
+    strict = cli(*check, "--strict")
+    assert (strict.returncode, strict.stdout.splitlines()[-1][:7]) == (1, "Failed:")
     allowed = cli(*check, "--strict", "--allow", "scales-bf16")
     assert (allowed.returncode, allowed.stdout.splitlines()[-1]) == (
         0,
@@ -106,7 +108,8 @@ def test_the_summary_of_many_failures_fits_one_screen(cli, packages):
 def test_trouble_in_one_method_leaves_the_others_alone(
     cli, packages, tmp_path, mood, verdict, message
 ):
-    options = ["--engine-option", f"mood={mood}", "--timeout", 3, "--json", "r.json"]
+    timeout = 3 if mood == "hang" else 60
+    options = ["--engine-option", f"mood={mood}", "--timeout", timeout, "--json", "r.json"]
     done = cli("check", packages / "linear_float.ptn", *MOODY, *options)
     results = results_in(tmp_path / "r.json")
     assert [r["verdict"] for r in results.values()] == ["pass", verdict, "pass"]
@@ -125,13 +128,17 @@ def test_a_hung_engine_does_not_outlive_the_command(command, packages, tmp_path,
     family = psutil.Process(process.pid).children()
     process.send_signal(how)
     process.communicate(timeout=20)
-    assert all(p.status() == psutil.STATUS_ZOMBIE for p in psutil.wait_procs(family, 2)[1])
+    assert family
+    assert survivors(family) == []
 
 
 def test_unsupported_is_never_a_pass(cli, packages):
     path = packages / "linear_float.ptn"
-    assert cli("check", path, "--engine", "tests.support.user_engines:Declines").returncode == 1
-    assert cli("check", path, *MOODY, "--engine-option", "mood=decline", "--strict").returncode == 1
+    for done in (
+        cli("check", path, "--engine", "tests.support.user_engines:Declines"),
+        cli("check", path, *MOODY, "--engine-option", "mood=decline", "--strict"),
+    ):
+        assert (done.returncode, done.stdout.splitlines()[-1][:7]) == (1, "Failed:")
 
 
 def test_stored_outputs_may_be_absent_but_not_partial(cli, packages, tmp_path):

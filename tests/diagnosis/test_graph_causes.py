@@ -104,7 +104,7 @@ def test_probes_get_the_parameters_that_they_plant(paths):
     assert next(n for n in nodes if ".quantize" in n.op).args["zero_point"] == -100
 
 
-def test_torch_and_onnxruntime_run_them_and_say_how(paths):
+def test_torch_and_onnxruntime_pass_and_the_notes_name_the_int8_kernels(paths):
     report = opgauge.check(
         paths.values(), engine=["torch", "onnxruntime"], allow="int16-saturation"
     )

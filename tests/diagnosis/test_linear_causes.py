@@ -154,7 +154,9 @@ def test_an_unexplained_failure_says_what_is_known(packages, change, said, accur
 def test_a_probe_that_repeats_one_value_is_not_evidence_many_times_over(packages):
     path, probe = packages / "linear_8da4w_g32.ptn", "f16_overflow_m1_bf16".__eq__
     for kernel in (FAULTS["weights-from-7"].kernel, Kernel(finish=lambda y, o: y * 1.002)):
-        assert named(judge(path, through(kernel), probe)) <= {"range-127"}
+        results = judge(path, through(kernel), probe)
+        assert verdicts(results) in ({"fail"}, {"differs"})
+        assert named(results) <= {"range-127"}
 
 
 def test_symmetric_activations_of_one_token_are_not_taken_for_per_tensor(packages):

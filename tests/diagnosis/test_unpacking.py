@@ -78,7 +78,7 @@ def test_honest_ways_to_decode_pass(paths, way):
         ("onnx_dynamic", "original0", lambda codes: codes ^ -128, "wraps"),
     ],
 )
-def test_so_is_one_in_a_scheme_without_a_codec(recorded, scheme, stored, change, cause):
+def test_a_fault_in_a_scheme_without_a_codec_is_named(recorded, scheme, stored, change, cause):
     def misreading(method, calls):
         keys = [constant.key for constant in method.constants.values()]
         data = {k: change(method.data[k]) if k.endswith(stored) else method.data[k] for k in keys}

@@ -125,7 +125,8 @@ def test_a_draft_has_the_form_of_a_recorded_method(op, scheme, catalog):
 
 @pytest.mark.parametrize("scheme", drafts.schemes())
 def test_a_quantized_linear_is_close_to_its_operands_and_can_be_stored(scheme, tmp_path):
-    x, weight, bias = (RNG.standard_normal(shape) for shape in ((3, 256), (5, 256), 5))
+    rng = np.random.default_rng(0)
+    x, weight, bias = (rng.standard_normal(shape) for shape in ((3, 256), (5, 256), 5))
     made = draft("linear", scheme, "f32", x, weight, bias)
     write_package(tmp_path / "made.ptn", [made.method], {})
     (y,) = HONEST["lanes"].load(Package(tmp_path / "made.ptn").method("case_f32"))(*made.inputs)

@@ -31,7 +31,8 @@ def test_the_manuals_engine_gets_the_manuals_table_and_then_passes(tmp_path, cli
     check = ("check", *recorded(["linear"], ["float"]), "--engine", "npu.py:Npu")
     check += ("--methods", "odd*_f32")
     assert cli(*check, "--arithmetic", "npu.toml").returncode == 0
-    assert cli(*check).returncode == 1
+    undeclared = cli(*check)
+    assert (undeclared.returncode, undeclared.stdout[:4]) == (1, "FAIL")
 
 
 def test_a_c_program_that_takes_one_op_is_probed_through_its_command(tmp_path):

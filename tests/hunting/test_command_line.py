@@ -88,12 +88,13 @@ def test_a_program_that_crashes_gets_a_trigger():
 
 def test_an_allowed_cause_is_no_finding():
     options = SMALL | {"engine_options": {"trigger": "True", "effect": "slight gain"}}
+    assert opgauge.hunt(engine=PLANTED, **options).results
     assert opgauge.hunt(engine=PLANTED, allow="gain", **options).results == ()
 
 
 def test_a_hunt_without_findings_passes_unless_nothing_ran(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    words = ["hunt", "--ops", "relu", "--seconds", "0.1", "--engine"]
+    words = ["hunt", "--ops", "relu", "--seconds", "0.1", "--seed", "0", "--engine"]
     assert main([*words, "reference", "--json", "ok.json", "--html", "ok.html"]) == 0
     assert main(["report", "ok.json"]) == 0
     assert capsys.readouterr().out.count("Passed: no finding in") == 2

@@ -140,7 +140,7 @@ def test_the_imitation_does_what_its_report_says(name):
 
 
 @pytest.mark.parametrize(("name", "tile"), [*dict.fromkeys(FAULTS).items(), *OTHER_TILES.items()])
-def test_a_hunt_finds_it(name, tile):
+def test_a_hunt_finds_the_imitated_fault(name, tile):
     tester = in_this_process(Imitation(name, tile))
     chosen = domains(FAULTS[name].op, *EXPOSED[name][0].split(), SHAPES.get(name, {}))
     batches = itertools.islice(

@@ -32,6 +32,7 @@ def test_honest_kernels_pass_in_every_scheme(op):
     for scheme, engine in zip(domain.parameters, itertools.cycle(HONEST.values())):
         draw = Generator(domain, scheme, random.Random(op)).draw
         cases = [case for case in (draw() for _ in range(8)) if case.work < 30_000]
+        assert cases, scheme
         results = in_this_process(engine).run(cases)
         assert [tried for tried in results if tried.symptom or tried.skipped] == []
 

@@ -27,7 +27,7 @@ def hunt(tmp_path, fault, **options):
         ("ALIGNED_LOAD", "the program was killed .* with the input .* misaligned", 4),
     ],
 )
-def test_it_is_found_shrunk_and_kept(tmp_path, fault, said, k):
+def test_a_memory_fault_is_found_shrunk_and_kept(tmp_path, fault, said, k):
     command, report = hunt(tmp_path, fault, stop_after=1, out=tmp_path / "found")
     (finding,) = report.results
     assert re.match(said, finding.message)

@@ -31,11 +31,6 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
-
-
 class Model(nn.Module):
     """`forward` is any function of the model, which holds `parts`, and its inputs."""
 

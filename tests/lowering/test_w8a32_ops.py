@@ -15,11 +15,6 @@ conv = torch.ops.opgauge.quantized_w8a32_conv
 gru = torch.ops.opgauge.quantized_w8a32_gru
 
 
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
-
-
 def codes(*shape):
     return torch.randint(-127, 128, shape, dtype=torch.int8)
 

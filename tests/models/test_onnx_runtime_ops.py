@@ -187,7 +187,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_its_kernel_is_within_the_bound(name, tmp_path):
+def test_onnx_runtimes_kernel_is_within_the_bound(name, tmp_path):
     b = Builder(19)
     model = b.model(CASES[name](b))
     tensors = every_tensor(model, feeds(model))

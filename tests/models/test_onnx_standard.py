@@ -52,6 +52,6 @@ def test_each_case_is_within_its_bound_or_is_declined(tmp_path):
     assert wrong == []
     assert verdicts["pass"] > 1150
     assert len(passed) > 170
-    # The other file of tests has these.
+    # test_onnx_runtime_ops.py has these.
     untested = {op for domain, op in translations() if not domain} - passed
     assert {op for op in untested if onnx.defs.has(op) and "Sequence" not in op} <= {"GlobalLpPool"}

@@ -97,7 +97,7 @@ def test_int8_activations_are_recorded_as_8da4w_has_them(recorded):
 
 
 @pytest.mark.parametrize("rule", ["bound", "ratio"])
-def test_they_pass_only_where_quantized_activations_are_allowed(recorded, rule):
+def test_int8_activations_pass_only_where_they_are_allowed(recorded, rule):
     (path,) = recorded(["linear"], ["gguf_q4_k"])
 
     def quantizing(method, calls):

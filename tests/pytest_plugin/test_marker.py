@@ -41,7 +41,6 @@ def run(tmp_path):
     """Runs pytest on a test file, from the folder above it. Gives what became of each test."""
 
     def run(source, *arguments, status=1):
-        (tmp_path / "tests").mkdir(exist_ok=True)
         (tmp_path / "tests/test_it.py").write_text(source)
         env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "OPGAUGE_CACHE": "cache"}
         words = [sys.executable, "-m", "pytest", "-p", PLUGIN, "--strict-markers", *arguments]

@@ -19,7 +19,7 @@ def assert_honest(y, function, *inputs, gain=1.001):
     assert y.dtype == inputs[0].dtype
     tensors = list(map(torch.from_numpy, inputs))
     opgauge.assert_correct(y, function, *tensors)
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match=r"^fail: "):
         opgauge.assert_correct((y * gain).astype(y.dtype), function, *tensors)
 
 

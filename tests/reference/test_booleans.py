@@ -11,7 +11,7 @@ NUMBERS = torch.tensor([6, 3, -2, 5])
 
 def test_a_sum_of_masks_is_their_union():
     opgauge.assert_correct(MASK | OTHER_MASK, torch.add, MASK, OTHER_MASK)
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match=r"^fail: "):
         opgauge.assert_correct(MASK ^ OTHER_MASK, torch.add, MASK, OTHER_MASK)
 
 

@@ -20,7 +20,7 @@ def lines(*results, screen=SCREEN):
     return [line.text.strip() for line in summarize(report(*results), False, screen)]
 
 
-def test_one_failure_in_plain_text():
+def test_plain_text_gives_the_node_the_fix_the_inputs_and_the_worst_element():
     assert failure_lines(in_node("up")) == [
         "fail: tail (fault) in node up",
         "In node up, it drops the tail.",
@@ -64,7 +64,7 @@ def test_a_cause_in_another_node_is_a_change_from_the_baseline(old, change):
     assert compared.before.change == change
 
 
-def test_json_keeps_it_all(tmp_path):
+def test_json_keeps_the_node_the_inputs_and_the_worst_element(tmp_path):
     failure = in_node("up")
     failure = replace(failure, worst=replace(failure.worst, inputs=(float("-inf"), 1.0)))
     opgauge.write_json(report(failure), tmp_path / "r.json")
