@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 import torch.nn.functional as F
 
 from opgauge import assertion
@@ -11,10 +10,7 @@ from opgauge.results import Result
 from opgauge.verdicts.hearing import Hearing
 from tests.support.helpers import judge, named, through
 from tests.support.strangers import FAULTS, HONEST
-
-
-def randn(*shape, seed=0):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+from tests.support.tensors import randn
 
 
 def diagnosed(function, inputs, outputs_of, allow=()):

@@ -13,6 +13,7 @@ from tests.support.manual import DOCS, text_of
 
 PLACE = "adapters.md#helpers-for-adapters"
 COMMANDS = re.findall(r"^opgauge (run .*)", text_of(PLACE), re.M)
+assert COMMANDS, f"{PLACE} shows no command"
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[2].split(":")[1])

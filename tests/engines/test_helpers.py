@@ -19,10 +19,11 @@ def cases(recorded):
 
     def cases(op, scheme, part=""):
         package = Package(*recorded([op], [scheme]))
-        for name in package.methods:
-            if name.endswith("_f32") and part in name:
-                call = calls_of(package, "golden", name)[0]
-                yield package.method(name), call.inputs, call.outputs[0]
+        names = [name for name in package.methods if name.endswith("_f32") and part in name]
+        assert names
+        for name in names:
+            call = calls_of(package, "golden", name)[0]
+            yield package.method(name), call.inputs, call.outputs[0]
 
     return cases
 

@@ -14,7 +14,7 @@ from opgauge.lowering import CortexMBuild, HostBuild, emit_c, lower_quantized_in
 from opgauge.lowering.int8.aten import QUANTIZE
 from opgauge.package import Package
 from opgauge.record.trace import trace
-from tests.engines.test_translations import engine
+from tests.support.built_in import engine
 from tests.support.helpers import judge, through, verdicts
 from tests.support.int8_models import need_compiler, need_cortex_m
 

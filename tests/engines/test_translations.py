@@ -16,27 +16,18 @@ from opgauge.catalog.modules import FunctionModule
 from opgauge.drafts import Codes, draft
 from opgauge.engines import Unsupported, registry
 from opgauge.engines.reference import ReferenceEngine
-from opgauge.errors import MissingDependencyError, OpgaugeError, UsageError
+from opgauge.errors import OpgaugeError, UsageError
 from opgauge.numerics.value import Grid
 from opgauge.record.trace import trace
 from tests.support.aten_examples import EXAMPLES
+from tests.support.built_in import engine
 from tests.support.odd_drafts import PAIRS, odd_draft
-from tests.support.prerequisites import missing
 
 NAMES = ["litert", "tflite-micro", "ncnn"]
 OPENVINO, MLX = "openvino precision=f32", "mlx compile=false"
 RNG = np.random.default_rng(0)
 X, WEIGHT = RNG.standard_normal((3, 64)), RNG.standard_normal((8, 64))
 ONES = Grid(1, 0)
-
-
-@cache
-def engine(words):
-    name, *options = words.split()
-    try:
-        return registry.create(name, registry.locate(name), dict(o.split("=") for o in options))
-    except MissingDependencyError:
-        missing(f"the extra {name}")
 
 
 def run(words, made):

@@ -11,15 +11,7 @@ from opgauge.engines.torch import TorchEngine
 from opgauge.engines.w8a32 import W8A32Engine
 from opgauge.judge.observation import calls_of
 from opgauge.package import Package
-from tests.support.helpers import judge, named, verdicts
-
-
-def running(engine):
-    def outputs_of(method, calls):
-        kernel = engine.load(method)
-        return [kernel(*call.inputs) for call in calls]
-
-    return outputs_of
+from tests.support.helpers import judge, named, through, verdicts
 
 
 class Watching(TorchDispatchMode):
@@ -37,7 +29,7 @@ class Watching(TorchDispatchMode):
 )
 def test_the_engine_passes_through_its_fused_op(recorded, op, fused):
     [path] = recorded([op], ["w8a32"])
-    results = judge(path, running(W8A32Engine()))
+    results = judge(path, through(W8A32Engine()))
     assert {(result.verdict, result.rule) for result in results.values()} == {("pass", "bound")}
 
     package = Package(path)
@@ -51,14 +43,14 @@ def test_the_engine_passes_through_its_fused_op(recorded, op, fused):
 @pytest.mark.parametrize("engine", [TorchEngine, OnnxRuntimeEngine])
 def test_other_engines_pass_the_gru(recorded, engine):
     for path in recorded(["gru"], ["float", "w8a32"]):
-        assert verdicts(judge(path, running(engine()))) == {"pass"}
+        assert verdicts(judge(path, through(engine()))) == {"pass"}
 
 
-def test_the_quantizers_of_the_engines(recorded):
+def test_weights_are_quantized_as_recorded_but_for_onnx_runtimes_division(recorded):
     [path] = recorded(["quantize_w8"])
     for engine in (TorchEngine, W8A32Engine):
-        assert verdicts(judge(path, running(engine()))) == {"pass"}
-    results = judge(path, running(OnnxRuntimeEngine()))
+        assert verdicts(judge(path, through(engine()))) == {"pass"}
+    results = judge(path, through(OnnxRuntimeEngine()))
     assert (verdicts(results), named(results)) == ({"pass", "differs"}, {"divides"})
 
 

@@ -11,12 +11,9 @@ from tests.support import invariants
 from tests.support.helpers import edited, judge, through, verdicts
 from tests.support.invariants import verdict_on
 from tests.support.strangers import FAULTS, HONEST, ORDERS, Stranger
+from tests.support.tensors import randn
 
 attend = F.scaled_dot_product_attention
-
-
-def randn(*shape, seed=0):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
 def verdict(y, function, *inputs):

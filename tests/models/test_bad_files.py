@@ -12,7 +12,7 @@ from opgauge import OpgaugeError, PackageError, UsageError
 from opgauge.models import limits, read_model
 from opgauge.package.limits import spell
 from opgauge.resources import memory_cap
-from tests.package.test_fuzzed import damaged
+from tests.support.fuzzing.damage import damaged
 from tests.support.fuzzing.models import TARGETS
 from tests.support.manual import text_of
 from tests.support.models import onnx_models, tflite_models

@@ -13,7 +13,7 @@ import opgauge
 from opgauge.auditing.groups import groups_of, translated
 from opgauge.models import read_model
 from opgauge.models.model import Translation
-from tests.package.test_fuzzed import damaged
+from tests.support.fuzzing.damage import damaged
 from tests.support.fuzzing.models import Pt2
 from tests.support.fuzzing.seeds import zipped
 from tests.support.models.auditing import not_passed

@@ -7,23 +7,17 @@ import pytest
 
 from opgauge import OpgaugeError
 from opgauge.resources import memory_cap
+from tests.support.fuzzing.damage import damaged
 from tests.support.fuzzing.seeds import cut_seeds
 from tests.support.fuzzing.targets import TARGETS
 
 OPS = ["conv2d", "dequantize_per_token", "gru", "sdpa", "softmax", "embedding", "add"]
-WORDS = [b"\0", b"\1", b"\xff", b"\xff\xff\xff\x7f", b"-1", b"9", b"[", b'"', b"{}", b"null"]
 
 
 @pytest.fixture(scope="module")
 def seeds(recorded):
     paths = recorded(OPS, ["float", "int8"])
     return cut_seeds([*paths, Path(__file__).parents[1] / "data/format1_8da4w.ptn"])
-
-
-def damaged(data, rng):
-    at = rng.randrange(len(data))
-    word = rng.choice([*WORDS, bytes([data[at] ^ 1 << rng.randrange(8)])])
-    return data[:at] + word + data[at + rng.choice([len(word)] * 9 + [0, 7, len(data)]) :]
 
 
 @pytest.mark.parametrize(

@@ -26,12 +26,9 @@ from opgauge.record.trace import trace
 from opgauge.reference.interpreter import Reference
 from opgauge.torch_bridge import to_numpy, to_torch
 from tests.support.kernels.language_model_tables import HONEST, OPS, SCHEMES
+from tests.support.tensors import randn
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
-
-
-def randn(*shape, seed=0):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
 def traced(model, *inputs):
