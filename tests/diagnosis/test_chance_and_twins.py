@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
+import opgauge
 from opgauge.verdicts.explaining import UNSURE
 from tests.support.helpers import judge, named, through
 from tests.support.kernels.linear_tables import FAULTS as LINEAR_FAULTS
+from tests.support.simulated.softmax import half_softmax
 from tests.support.strangers import FAULTS, HELD_OUT, THIRD_SET
+from tests.support.tensors import randn
 
 STRANGERS = FAULTS | HELD_OUT | THIRD_SET
 CHOOSER = "choose_qparams_per_token_asymmetric float"
@@ -51,6 +54,18 @@ def test_a_fault_that_resembles_another_gets_its_own_cause(recorded, fault, pack
 )
 def test_outputs_that_repeat_one_error_prove_no_other_cause(recorded, fault, package, method):
     assert set(ids(alone(recorded, fault, package, method).causes)) <= set(STRANGERS[fault].causes)
+
+
+@pytest.mark.parametrize(("spread", "seed"), [(2.25, 0), (2.25, 2), (2.5, 0), (2.5, 3)])
+def test_one_row_whose_sum_is_a_little_off_proves_no_cause(tmp_path, spread, seed):
+    """The engine flushes its exponentials, which the arithmetic does not say."""
+    steps = ("exponents", "exponentials", "denominator", "inverse_denominator")
+    lines = ["version = 1", "[[rule]]", 'may_flush = "outputs"']
+    path = tmp_path / "loose.toml"
+    path.write_text("\n".join([*lines, *(f'round.{step} = "f16 loosely"' for step in steps)]))
+    x = (randn(1, 32000, seed=seed) * spread).half()
+    with pytest.raises(AssertionError, match=r"^fail: unexplained"):
+        opgauge.assert_correct(half_softmax(x.numpy()), lambda x: x.softmax(-1), x, arithmetic=path)
 
 
 def test_a_wrong_order_is_mentioned_beside_the_nibbles_that_give_it(recorded):

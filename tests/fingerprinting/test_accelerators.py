@@ -1,11 +1,13 @@
 """Fingerprints of simulated accelerators. benchmarks/fingerprints.py is the long form."""
 
+import math
+
 import pytest
 
 import opgauge
 from opgauge.arithmetics.model import RECORDED
 from opgauge.package import Package
-from tests.support.simulated import Bf16Cpu, draw, faulty
+from tests.support.simulated import Bf16Cpu, HalfSoftmax, draw, faulty
 from tests.support.simulated.oracle import fingerprint_of, outputs_of, outside, phrases
 
 LINEAR = ("linear", "float", "f32")
@@ -17,6 +19,16 @@ def failing(recorded, engine, subject, *arithmetics):
     package = Package(*recorded([op], [scheme]))
     outputs = outputs_of(engine, package, dtype, most=150_000)
     return [outside(package, outputs, arithmetic) for arithmetic in arithmetics]
+
+
+def test_a_softmax_that_flushes_its_exponentials_passes_over_a_vocabulary(recorded):
+    subject = ("softmax", "float", "f16")
+    found = fingerprint_of("HalfSoftmax", subject)
+    assert "denormals flushed in exponentials" in found.rows[0].words
+    package = Package(*recorded(["softmax"], ["float"]))
+    outputs = outputs_of(HalfSoftmax(), package, "f16", most=math.inf)
+    assert "vocabulary_f16" in outside(package, outputs, RECORDED)
+    assert outside(package, outputs, found.arithmetic) == []
 
 
 @pytest.mark.parametrize("seed", [4, 18])

@@ -16,6 +16,8 @@ ENOUGH_BITS = 16
 MOST_BITS = 8  # from one element, unless it is a float with many more digits that all match
 _MOST_ENDS, _ENOUGH_ELEMENTS = 4, 1 << 14
 _CLEARLY = 1.9  # allowances; one code is 2
+_ROW_SUMS = ("terms", "row sums")  # sites
+_A_LITTLE, _LONG_ROW = 8, 16  # in allowances, and in elements
 
 
 def evidence(trial: Trial, hypothesis: Hypothesis, start: Hypothesis) -> dict[Edit, float]:
@@ -33,8 +35,26 @@ def evidence(trial: Trial, hypothesis: Hypothesis, start: Hypothesis) -> dict[Ed
             settle(trial, hypothesis._replace(edits=others))[1] if others else trial.fit(start)
         )
         pairs = zip(fit.comparisons, without.comparisons, strict=True)
-        bits[edit] = sum(max(_bits(*pair), _closer_bits(*pair)) for pair in pairs)
+        bits[edit] = sum(
+            min(max(_bits(*pair), _closer_bits(*pair)), _most_by_rows(edit, *pair))
+            for pair in pairs
+        )
     return bits
+
+
+def _most_by_rows(edit: Edit, ours: Comparison, theirs: Comparison) -> float:
+    """A wrong sum scales its whole row, which is one piece of news however long the row is. Where
+    that is only a little off, many wrong sums come close enough."""
+    if edit.at.isdisjoint(_ROW_SUMS) or theirs.excess.max(initial=0) > _A_LITTLE:
+        return math.inf
+    before = np.nan_to_num(theirs.expected.center / theirs.yardstick)
+    moved = np.nan_to_num(ours.expected.center / theirs.yardstick) - before
+    moved[np.abs(moved) > 2 * _A_LITTLE] = 0  # it has crossed an edge, as of flushing
+    by_factors = np.nansum((moved * before).sum(-1) ** 2 / (before**2).sum(-1))
+    if before.shape[-1] < _LONG_ROW or not by_factors > 0.5 * (moved**2).sum():
+        return math.inf
+    worst = theirs.excess.max(-1)
+    return float(np.log2(2 * worst[worst > 1]).sum())
 
 
 def _a_control_fits(trial: Trial, hypothesis: Hypothesis, edit: Edit, start: Hypothesis) -> bool:

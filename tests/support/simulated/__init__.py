@@ -6,6 +6,7 @@ They test the fingerprint, and so share no code with the reference or with the a
 from tests.support.simulated.bf16_cpu import Bf16Cpu
 from tests.support.simulated.drawing import draw, faulty
 from tests.support.simulated.engine import Accelerator, Switch
+from tests.support.simulated.softmax import HalfSoftmax
 from tests.support.simulated.storage import HalfInputs
 from tests.support.simulated.units import Blocks, Cast, Codes, Unit
 
@@ -16,6 +17,7 @@ __all__ = [
     "Cast",
     "Codes",
     "HalfInputs",
+    "HalfSoftmax",
     "Switch",
     "Unit",
     "draw",

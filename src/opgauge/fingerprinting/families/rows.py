@@ -14,6 +14,7 @@ from opgauge.fingerprinting.ways import Option
 from opgauge.package.dtypes import Array
 
 _ROWS = 64  # in all calls together
+_JUST_DENORMAL = -9.75
 
 
 class _Rows(Family):
@@ -96,6 +97,8 @@ class Softmax(_Rows):
         if data.has_denormals:  # probabilities down to where they vanish
             reach = np.resize([20, 100, 10, 30], (*rows.shape[:2], 1))
             rows = -data.rng.random(rows.shape) * reach
+            # Exponentials just under f16's least normal number, which add up to much.
+            rows[:, 4::8] = np.where(np.arange(rows.shape[-1]) == 0, 0, _JUST_DENORMAL)
         elif not subject.is_static:  # where a row has few terms, the others are masked
             rows = np.where(rows == 0, -1000, rows)
             rows[2::4] = 2.5 * data.normal(*rows[2::4].shape)  # of several calls, as in a model
