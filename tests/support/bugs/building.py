@@ -24,6 +24,11 @@ def call(op, /, *results, **args):
     return OpCall(op, results, args)
 
 
+def of(op, x, **settings):
+    """An elementwise op."""
+    return call(op, (x.dtype, x.shape), self=x, **settings)
+
+
 def method_of(last):
     """The method that returns the first result of a call, and its inputs."""
     nodes, specs, inputs, data = [], {}, {}, {}

@@ -18,21 +18,23 @@ AVERAGE = call(
 NO_CODES = per_tensor("dequantize", np.zeros(0, np.int8), 1.0, 0, (np.float32, [0]))
 PRODUCT = call("aten.mul.Tensor", (np.float32, [0]), self=NO_CODES, other=NO_CODES)
 
+PADDED_PAST_ITS_STRIDE = call(
+    "aten.convolution.default",
+    (np.float32, [1, 1, 1, 2]),
+    input=np.ones((1, 1, 1, 1), np.float32),
+    weight=Fixed(np.ones((1, 1, 1, 1), np.float32)),
+    bias=None,
+    stride=[1, 1],
+    padding=[0, 0],
+    dilation=[1, 2],
+    transposed=True,
+    output_padding=[0, 1],
+    groups=1,
+)
+
 CASES = {
     "onnxruntime/empty-mul": per_tensor("quantize", PRODUCT, 1.0, 0, (np.int8, [0])),
-    "onnxruntime/output-padding": call(
-        "aten.convolution.default",
-        (np.float32, [1, 1, 1, 2]),
-        input=np.ones((1, 1, 1, 1), np.float32),
-        weight=Fixed(np.ones((1, 1, 1, 1), np.float32)),
-        bias=None,
-        stride=[1, 1],
-        padding=[0, 0],
-        dilation=[1, 2],
-        transposed=True,
-        output_padding=[0, 1],
-        groups=1,
-    ),
+    "onnxruntime/output-padding": PADDED_PAST_ITS_STRIDE,
     "onnxruntime/int8-pool-divisor": per_tensor(
         "quantize", AVERAGE, 1.0, 0, (np.int8, [1, 1, 1, 2])
     ),

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy import float16, float32, int8, int16, int32
 
-from tests.support.bugs.building import Fixed, call, int8_weight, per_tensor
+from tests.support.bugs.building import Fixed, call, int8_weight, of, per_tensor
 
 
 def on_codes(op, scale=1.0, zero_point=0, **operands):
@@ -13,10 +13,6 @@ def on_codes(op, scale=1.0, zero_point=0, **operands):
     return per_tensor(
         "quantize", call(op, (float32, shape), **args), scale, zero_point, (int8, shape)
     )
-
-
-def of(op, x, **settings):
-    return call(op, (x.dtype, x.shape), self=x, **settings)
 
 
 def long_int16_sum(terms):
