@@ -6,6 +6,7 @@ import pytest
 import opgauge
 from opgauge.verdicts.explaining import UNSURE
 from tests.support.helpers import judge, named, through
+from tests.support.kernels.language_model_tables import FAULTS as MODEL_FAULTS
 from tests.support.kernels.linear_tables import FAULTS as LINEAR_FAULTS
 from tests.support.simulated.softmax import half_softmax
 from tests.support.strangers import FAULTS, HELD_OUT, THIRD_SET
@@ -66,6 +67,20 @@ def test_one_row_whose_sum_is_a_little_off_proves_no_cause(tmp_path, spread, see
     x = (randn(1, 32000, seed=seed) * spread).half()
     with pytest.raises(AssertionError, match=r"^fail: unexplained"):
         opgauge.assert_correct(half_softmax(x.numpy()), lambda x: x.softmax(-1), x, arithmetic=path)
+
+
+@pytest.mark.parametrize(
+    ("fault", "package", "method", "cause"),
+    [
+        (LINEAR_FAULTS["bf16-reciprocal"], "linear 8da4w_g32", "decode_bf16", "reciprocal"),
+        (MODEL_FAULTS["mask-of-10000"], "sdpa float", "empty_rows_f32", "masked-row"),
+    ],
+    ids=["like an honest choice", "where zeros are expected"],
+)
+def test_a_convention_is_found_on_one_method(recorded, fault, package, method, cause):
+    (path,) = recorded(*([name] for name in package.split()))
+    result = judge(path, through(fault.kernel), method.__eq__)[method]
+    assert (result.verdict, ids(result.causes)) == ("differs", [cause])
 
 
 def test_a_wrong_order_is_mentioned_beside_the_nibbles_that_give_it(recorded):

@@ -20,6 +20,7 @@ _VAGUE = 0.75  # the share of the errors that an edit's wider allowances may cov
 _FINALISTS = 4  # how many of the closest combinations of choices get their bounds worked out
 _FEW = 4  # wrong outputs
 _MOST_MENDED = 0.6  # an edit that leaves less of the distance is tried under all choices
+_NEARLY_MENDED = 0.01  # of the typical error
 _PLAY = 4  # errors this many times what the honest choices move are not due to those
 
 # An edit knows no op, and may make no sense in this one. Others still may.
@@ -71,17 +72,23 @@ def screen(
 
 
 def _tried(focus: Focus, hypothesis: Hypothesis) -> Lead | None:
+    is_quantizer = not hypothesis.edits[-1].at.isdisjoint(_QUANTIZERS)
+    has_ways = is_quantizer and _QUANTIZER in focus.fit(hypothesis, True).freedoms
+    if has_ways and changes_nothing(focus, hypothesis):  # the closest way may do that, and more
+        hypothesis = _quantizing(hypothesis, "float32, float32")
     if changes_nothing(focus, hypothesis):
         return None
     lead = as_lead(focus, hypothesis)
-    is_quantizer = not hypothesis.edits[-1].at.isdisjoint(_QUANTIZERS)
-    has_ways = is_quantizer and _QUANTIZER in focus.fit(hypothesis, True).freedoms
     if lead.clear or not has_ways or not _moves_about_as_far(focus, hypothesis):
         return lead
     # In 16 bits, the right quantizer comes hardly closer unless it rounds as the engine does.
-    ways = (hypothesis.under(hypothesis.choices.choosing({_QUANTIZER: w})) for w in WAYS[:2])
+    ways = (_quantizing(hypothesis, way) for way in WAYS[:2])
     others = dict.fromkeys([*ways, _in_float32(focus, hypothesis)])
     return min([lead, *(as_lead(focus, h) for h in others)], key=lambda lead: lead.share)
+
+
+def _quantizing(hypothesis: Hypothesis, way: str) -> Hypothesis:
+    return hypothesis.under(hypothesis.choices.choosing({_QUANTIZER: way}))
 
 
 def _in_float32(focus: Focus, hypothesis: Hypothesis) -> Hypothesis:
@@ -131,6 +138,9 @@ def may_fit(focus: Focus, hypothesis: Hypothesis) -> bool:
     """Whether most of what it leaves is small enough to be rounding, under some choices."""
     left = np.median(focus.errors(hypothesis))
     if left <= 1 or any(edit.loose for edit in hypothesis.edits):
+        return True
+    # Where the result should be exactly zero, the allowance says nothing of the edit's rounding.
+    if left < _NEARLY_MENDED * np.median(focus.start_errors) and focus.fit(hypothesis).inside:
         return True
     return bool(left <= _PLAY * (play_of(focus, hypothesis) + 1))
 
