@@ -347,7 +347,8 @@ def enclosing(center: Array, dtype: DType, *others: Array) -> Value:
 
 def exactly(array: Array) -> Value:
     """`array` has a first axis over the calls."""
-    center = array.astype(np.float64)
+    with np.errstate(invalid="ignore"):  # A signalling NaN is a fair input.
+        center = array.astype(np.float64)
     if array.dtype.kind in "iu" and array.dtype.itemsize == 8 and (np.abs(center) >= 2**53).any():
         raise Unsupported("integers beyond 2^53")
     return Value(center, array.dtype)
